@@ -57,23 +57,36 @@ static struct csmon_part *part_to_probe(struct device *dev)
 	return part && !part->problem.cause ? part : NULL;
 }
 
+static int no_memory(struct csmon_part *part)
+{
+	csmon_problem_set(&part->problem, CSMON_CAUSE_NO_MEMORY, part,
+			  "could not be set up for lack of memory");
+	return -ENODEV;
+}
+
 /* Its failures are all ENODEV, which the driver core does not log. */
 static int probe_part(struct csmon_part *part, struct device *dev, struct resource *registers)
 {
 	int err = start_clocks(dev);
 
+	if (err == -ENOMEM)
+		return no_memory(part);
 	if (err)
 		return csmon_problem_set(&part->problem, CSMON_CAUSE_NO_DEVICE, part,
 					 "has a clock that does not start (error %d)", err);
 	if (registers && part->address) {
+		if (resource_size(registers) < SZ_4K)
+			return csmon_problem_set(&part->problem, CSMON_CAUSE_NO_DEVICE, part,
+						 "has under 4 KiB of registers in the device tree");
+		/* Neither call says why it failed. */
 		if (!devm_request_mem_region(dev, registers->start, resource_size(registers),
 					     KBUILD_MODNAME))
 			return csmon_problem_set(&part->problem, CSMON_CAUSE_HELD, part,
-						 "is held by the driver that /proc/iomem names");
+						 "is held (see /proc/iomem), or memory ran out");
 		part->base = devm_ioremap(dev, registers->start, resource_size(registers));
-		if (!part->base || resource_size(registers) < SZ_4K)
+		if (!part->base)
 			return csmon_problem_set(&part->problem, CSMON_CAUSE_NO_DEVICE, part,
-						 "has no 4 KiB of registers that can be mapped");
+						 "has a wrong address, or memory ran out");
 	}
 	part->dev = dev;
 	dev_set_drvdata(dev, part);

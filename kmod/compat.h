@@ -13,6 +13,7 @@
 #include <linux/poll.h>
 #include <linux/smp.h>
 #include <linux/version.h>
+#include <linux/vmalloc.h>
 
 #if !defined(CONFIG_ARM64) || !defined(CONFIG_OF) || !defined(CONFIG_TRACEPOINTS)
 #error "csmon needs an arm64 kernel with CONFIG_OF and CONFIG_TRACEPOINTS"
@@ -48,6 +49,10 @@
 
 #if KERNEL_BEFORE(5, 4)
 #define HRTIMER_MODE_REL_PINNED_HARD HRTIMER_MODE_REL_PINNED
+#endif
+
+#if KERNEL_BEFORE(5, 8)
+#define __vmalloc(size, gfp) __vmalloc(size, gfp, PAGE_KERNEL)
 #endif
 
 /* These older kernels give a module no cacheable memory from CMA. */

@@ -208,7 +208,7 @@ static int make_bitmap(unsigned long **bitmap, bool needed, struct csmon_problem
 {
 	if (!needed)
 		return 0;
-	*bitmap = vzalloc(PID_MAX_LIMIT / BITS_PER_BYTE);
+	*bitmap = __vmalloc(PID_MAX_LIMIT / BITS_PER_BYTE, GFP_KERNEL | __GFP_ZERO | __GFP_NOWARN);
 	return *bitmap ? 0 : csmon_problem_set(problem, CSMON_CAUSE_NO_MEMORY, NULL,
 					       "no memory for the task gate");
 }

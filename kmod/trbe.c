@@ -93,7 +93,7 @@ int csmon_trbe_check(const struct csmon_part *part, struct csmon_problem *proble
 
 static int trbe_alloc(struct csmon_sink *sink, struct csmon_slot *slot)
 {
-	slot->data = vzalloc(slot->size + PAGE_SIZE);
+	slot->data = __vmalloc(slot->size + PAGE_SIZE, GFP_KERNEL | __GFP_ZERO | __GFP_NOWARN);
 	return slot->data ? 0 : -ENOMEM;
 }
 

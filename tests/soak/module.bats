@@ -17,6 +17,7 @@ race() {
 	# shellcheck disable=SC2046
 	kill $(jobs -p)
 	wait
+	echo 1 > /sys/devices/system/cpu/cpu2/online
 }
 
 # Only allocations with the module in their stack, which lies below the kernel's own text.
@@ -60,7 +61,7 @@ survives() {
 	diff /dev/null "$SHARE/leaks"
 	grep ' 1$' "$SHARE/lockdep"
 	json_step after
-	holds '.bytes > 0 and .faults == 0'
+	holds '.bytes > 0 and .faults == 0 and .untraced == {}'
 }
 
 races() {
