@@ -26,6 +26,7 @@ int export_main(int argc, char **argv);
 
 /*
  * getopt_long() that ends the program on --help, after printing @help, and on a wrong option.
+ * An optional value may also be the next word, unless that starts with a dash.
  * @options need not list --help, --version or --run-dir.  Start @short_options with "+" to stop at
  * the first argument that is no option.
  */

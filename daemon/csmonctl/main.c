@@ -84,12 +84,15 @@ int next_option(int argc, char **argv, const char *short_options, const struct o
 	bool in_order = *short_options == '+';
 	CLEANUP(free)
 	char *shorts = xasprintf("%s:h%s", in_order ? "+" : "", short_options + in_order);
-	int option;
+	int option, index = 0;
 
 	for (size_t i = 3; options && options->name && i + 1 < MAX_OPTIONS; i++)
 		all[i] = *options++;
-	while ((option = getopt_long(argc, argv, shorts, all, NULL)) == OPTION_RUN_DIR)
+	while ((option = getopt_long(argc, argv, shorts, all, &index)) == OPTION_RUN_DIR)
 		run_dir = optarg;
+	if (all[index].has_arg == optional_argument && option == all[index].val && !optarg &&
+	    optind < argc && *argv[optind] != '-')
+		optarg = argv[optind++];
 	if (option == ':')
 		usage_error("%s needs a value", argv[optind - 1]);
 	if (option == '?' && optopt && strncmp(argv[optind - 1], "--", 2) != 0)

@@ -22,7 +22,7 @@ static const char help[] =
 	"  --start WHERE, --stop WHERE\n"
 	"                      From one function or address to another, with callees\n"
 	"  --timestamps KIND   off, sparse or dense (default sparse)\n"
-	"  --cycles on|off     Count processor cycles (default off)\n"
+	"  --cycles [on|off]   Count processor cycles (default off)\n"
 	"  --swap KIND         quiesced or free (default quiesced)\n"
 	"  --ring SIZE         The ring of each sink (default 16M)\n"
 	"  --source NAME       auto, module or perf (default auto)\n\n"

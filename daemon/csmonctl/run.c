@@ -24,13 +24,15 @@
 void run_add_options(struct option options[RUN_OPTIONS_ROOM])
 {
 	for (int key = 0; settings_keys[key]; key++) {
+		bool is_switch = !strcmp(settings_keys[key], "cycles");
 		struct option *o = options;
 
 		while (o->name && strcmp(o->name, settings_keys[key]) != 0)
 			o++;
 		if (!o->name)
-			*o = (struct option){ settings_keys[key], required_argument, NULL,
-					      OPTION_SETTING + key };
+			*o = (struct option){ settings_keys[key],
+					      is_switch ? optional_argument : required_argument,
+					      NULL, OPTION_SETTING + key };
 	}
 }
 
@@ -38,12 +40,7 @@ bool run_take_option(struct capture_settings *settings, int option)
 {
 	const char *key = option >= OPTION_SETTING ? settings_keys[option - OPTION_SETTING] : NULL;
 
-	/* A bare --cycles has swallowed the next option, or the "--" before the command. */
-	if (key && !strcmp(key, "cycles") && *optarg == '-') {
-		optarg = "on";
-		optind--;
-	}
-	if (key && settings_set(settings, key, optarg))
+	if (key && settings_set(settings, key, optarg ?: "on"))
 		usage_error("--%s: %s", key, failure());
 	return key;
 }

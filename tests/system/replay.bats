@@ -100,6 +100,8 @@ $1"
 	[[ $status -eq 2 && $output == *'go with --replay'* ]]
 	run csmonctl snapshot --outptu x
 	[[ $status -eq 2 && $output == *'csmonctl snapshot --help'* ]]
+	run csmonctl record --cycles=-x -- true
+	[[ $status -eq 2 && $output == *'"-x" is neither on nor off'* ]]
 	run csmonctl --run-dir "$BATS_TEST_TMPDIR" stats
 	[[ $status -eq 1 && $output == *'systemctl start csmond'* ]]
 	run csmond --replay "$BATS_TEST_FILENAME" --run-dir "$BATS_TEST_TMPDIR/r" --state-dir "$BATS_TEST_TMPDIR"
