@@ -6,6 +6,7 @@
 #include "base/util.h"
 
 #define LAYOUT_NAME_SIZE 64
+#define FRAME_SIZE 16
 
 enum framing {
 	FRAMING_FRAMES, /* 16-byte formatter frames, as an ETR or ETB stores them */

@@ -14,6 +14,8 @@
 #define HORIZON_NS 250e6
 /* What a buffer gets in that time while the debt is small: enough for the quiet streams in it. */
 #define QUIET_BYTES (64 * KIB)
+/* A chunk up to this size is no flood, and is taken apart even on an empty account. */
+#define SMALL_CHUNK (64 * KIB)
 /* The price of a byte is averaged over about this many, and starts as this guess. */
 #define PRICE_SPAN_BYTES 8e6
 #define FIRST_PRICE_NS 8.0
@@ -66,7 +68,7 @@ size_t budget_allowance(struct budget *budget, struct inflow *inflow, uint64_t n
 	if (lag_ns > budget->max_lag_ns ||
 	    budget->decode_credit_ns < -budget->cores * BURST_NS / 10)
 		return 0;
-	if (len > QUIET_BYTES && budget->split_credit_ns < 0)
+	if (len > SMALL_CHUNK && budget->split_credit_ns < 0)
 		return 0;
 	/* At most half of each, so that credit and time are left for the chunks behind this one. */
 	spend_ns = MIN(budget->decode_credit_ns * MIN(part, 0.5),

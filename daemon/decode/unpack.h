@@ -9,9 +9,8 @@
 #ifndef CSMON_DECODE_UNPACK_H
 #define CSMON_DECODE_UNPACK_H
 
-#include "base/util.h"
+#include "base/layout.h"
 
-#define FRAME_SIZE 16
 #define TRACE_IDS 128
 /* The ID in force before any has been named. */
 #define ID_UNKNOWN TRACE_IDS

@@ -17,7 +17,6 @@
 #define PMU_TYPE 10 /* any number that the kernel has not fixed */
 #define EVENT_ID 1
 #define ATTR_SIZE 128 /* older perf refuses more */
-#define FRAME_SIZE 16
 #define STAND_IN_PID 1 /* owns the memory of an input that knows no process */
 #define MAX_NAME 4096
 

@@ -4,10 +4,10 @@
 #include <string.h>
 
 #include "base/file.h"
+#include "base/layout.h"
 #include "base/limits.h"
 #include "base/log.h"
 
-#define FRAME_SIZE 16
 /* Rings count their bytes from 0, so this is out of reach, and sums below it cannot overflow. */
 #define MAX_OFFSET (1ULL << 60)
 #define MAX_RUN (1024 * GIB)
