@@ -243,7 +243,6 @@ static void begin_chunk(struct decoder *decoder, struct buffer *buffer, const st
 
 		if (!stream_pending(stream) || !cursor_synced(&stream->cursor))
 			stream->from_ns = buffer->held_ns;
-		stream->fed = false;
 	}
 	for (unsigned int i = 0; i < decoder->nr_workers; i++)
 		decoder->workers[i].cache.epoch++;
@@ -264,7 +263,7 @@ static void take_slice(struct buffer *buffer)
 {
 	for (size_t i = 0; i < buffer->nr_streams; i++) {
 		if (stream_take_incoming(buffer->streams[i])) {
-			buffer->streams[i]->fed = true;
+			buffer->streams[i]->fed_ns = buffer->chunk.end_ns;
 			buffer->explained = false;
 		}
 	}
@@ -309,8 +308,9 @@ static void decode_chunk(struct decoder *decoder, struct buffer *buffer, const s
 		at += len;
 	} while (at < chunk->len);
 
+	/* Time has gone on without a stream, so the timestamp that it waits for is not coming. */
 	for (size_t i = 0; i < buffer->nr_streams; i++)
-		if (!buffer->streams[i]->fed && buffer->streams[i]->stalled)
+		if (buffer->streams[i]->stalled && buffer->streams[i]->fed_ns != chunk->end_ns)
 			stop_waiting(decoder, buffer, buffer->streams[i], PATIENCE_SYNC);
 	if (buffer->frames.nr_held <= chunk->len)
 		buffer->held_ns = chunk->start_ns;

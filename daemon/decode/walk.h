@@ -90,7 +90,7 @@ struct stream {
 	size_t seen; /* how many were there when it was last decoded */
 	uint64_t from_ns; /* the byte at @resume was emitted after this */
 	bool stalled; /* it holds whole packets back */
-	bool fed; /* the latest chunk had bytes of it */
+	uint64_t fed_ns; /* the end of the latest chunk that had bytes of it */
 	struct cursor cursor;
 
 	struct opencsd *spares;

@@ -253,8 +253,21 @@ static void even_if_the_timestamp_is_in_the_next_chunk(void **state)
 
 	replace_code(rig, 10);
 	feed(rig);
+	/* One of the same span, with nothing for this stream. */
+	feed(rig);
 	run_replaced_code(rig);
 	assert_int_equal(rig->decoding.digest.instructions, 2 * 3 + 5);
+}
+
+static void a_silent_stream_stops_waiting_for_it(void **state)
+{
+	struct rig *rig = *state;
+
+	replace_code(rig, 10);
+	assert_int_equal(feed(rig)->missing_image, 0);
+	rig->header = (struct chunk){ .start_ns = 9000, 17000, .start_ticks = 900, 1700 };
+	assert_int_equal(feed(rig)->missing_image, 1);
+	assert_int_equal(rig->decoding.totals->bytes.pending, 0);
 }
 
 static void but_not_within_the_error_of_the_clock(void **state)
@@ -375,6 +388,7 @@ int main(void)
 		WITH_BOTH(an_empty_return_stack_is_a_gap),
 		WITH_BOTH(timestamps_tell_mappings_apart),
 		WITH(even_if_the_timestamp_is_in_the_next_chunk, fast),
+		WITH(a_silent_stream_stops_waiting_for_it, fast),
 		WITH_BOTH(but_not_within_the_error_of_the_clock),
 		WITH_BOTH(the_chunk_names_the_thread_if_the_trace_does_not),
 		WITH_BOTH(cycles_go_to_the_block_before_them),
