@@ -117,6 +117,7 @@ static double run_rounds(struct trial *trial)
 	uint64_t opencsd_ns = 0;
 	size_t fed = 0;
 
+	reference_survey(reference, loaded->chunks, loaded->nr_chunks);
 	for (size_t round = 0; round < ROUNDS; round++) {
 		uint64_t start = thread_cpu_ns();
 
@@ -132,10 +133,7 @@ static double run_rounds(struct trial *trial)
 		trial->ns[PROCESS][round] = time_process(trial);
 	}
 	reference_finish(reference);
-	if (reference_undecided(reference))
-		log_error("%s: OpenCSD left out code that only time can place", trial->path);
-	else
-		expect_all(trial, "OpenCSD", reference_instructions(reference));
+	expect_all(trial, "OpenCSD", reference_instructions(reference));
 	reference_free(reference);
 	return (double)opencsd_ns;
 }

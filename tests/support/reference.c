@@ -13,20 +13,42 @@ struct source {
 	ocsd_trc_index_t index;
 	struct place place;
 	struct mapping mapping; /* the last one found */
+	bool is_fleeting; /* it holds only until the next timestamp */
+	uint64_t *times_ns; /* of every timestamp, from reference_survey(); 0 if unknown */
+	size_t nr_times, next_time;
 };
 
 struct reference {
 	struct layout layout;
 	struct spaces *spaces;
 	struct source *sources;
+	bool surveys; /* it reads no code, and only notes the timestamps */
+	struct chunk latest; /* for its clock */
 	uint64_t instructions;
-	bool undecided;
 };
 
 static void forget_mapping(struct source *source)
 {
 	image_put(source->mapping.image);
 	source->mapping = (struct mapping){ 0 };
+}
+
+/* Where a thread had two mappings at @address within the chunk, the next timestamp decides. */
+static bool find_mapping(struct source *source, uint64_t address, struct mapping *found)
+{
+	struct spaces *spaces = source->reference->spaces;
+	struct place place = source->place;
+	enum lookup lookup;
+
+	if (source->reference->surveys)
+		return false;
+	lookup = spaces_find(spaces, &place, address, found);
+	if (lookup == LOOKUP_AMBIGUOUS && source->next_time < source->nr_times) {
+		place.from_ns = place.until_ns = source->times_ns[source->next_time];
+		lookup = spaces_find(spaces, &place, address, found);
+		source->is_fleeting = true;
+	}
+	return lookup == LOOKUP_FOUND;
 }
 
 static uint32_t read_code(const void *context, ocsd_vaddr_t address, ocsd_mem_space_acc_t space,
@@ -38,11 +60,7 @@ static uint32_t read_code(const void *context, ocsd_vaddr_t address, ocsd_mem_sp
 	size_t avail;
 
 	if (address < mapping->start || address >= mapping->end) {
-		enum lookup lookup = spaces_find(source->reference->spaces, &source->place, address,
-						 &found);
-
-		source->reference->undecided |= lookup == LOOKUP_AMBIGUOUS;
-		if (lookup != LOOKUP_FOUND)
+		if (!find_mapping(source, address, &found))
 			return 0;
 		forget_mapping(source);
 		*mapping = found;
@@ -62,6 +80,21 @@ static void take_context(struct source *source, const ocsd_pe_context *from)
 	context_thread(&context, source->unit, &source->place.tid);
 	source->place.world = context_world(&context);
 	forget_mapping(source);
+}
+
+static void take_time(struct source *source, uint64_t ticks)
+{
+	uint64_t ns = 0;
+
+	if (source->reference->surveys) {
+		chunk_time(&source->reference->latest, ticks, &ns);
+		*APPEND(source->times_ns, source->nr_times) = ns;
+		return;
+	}
+	source->next_time++;
+	if (source->is_fleeting)
+		forget_mapping(source);
+	source->is_fleeting = false;
 }
 
 static void record(struct source *source, const ocsd_generic_trace_elem *element)
@@ -92,6 +125,8 @@ static ocsd_datapath_resp_t take(const void *context, ocsd_trc_index_t index, ui
 		source->reference->instructions += element->num_instr_range;
 	else if (element->elem_type == OCSD_GEN_TRC_ELEM_PE_CONTEXT)
 		take_context(source, &element->context);
+	else if (element->elem_type == OCSD_GEN_TRC_ELEM_TIMESTAMP)
+		take_time(source, element->timestamp);
 	if (source->history)
 		record(source, element);
 	return OCSD_RESP_CONT;
@@ -149,6 +184,7 @@ void reference_free(struct reference *reference)
 		if (reference->sources[i].tree)
 			ocsd_destroy_dcd_tree(reference->sources[i].tree);
 		forget_mapping(&reference->sources[i]);
+		free(reference->sources[i].times_ns);
 	}
 	layout_clear(&reference->layout);
 	free(reference->sources);
@@ -165,6 +201,7 @@ static void restart(struct source *source)
 
 void reference_feed(struct reference *reference, const struct chunk *chunk)
 {
+	chunk_copy_header(&reference->latest, chunk);
 	for (size_t i = 0; i < reference->layout.nr_units; i++) {
 		struct source *source = &reference->sources[i];
 		uint32_t used = 0;
@@ -194,9 +231,21 @@ void reference_finish(struct reference *reference)
 			restart(&reference->sources[i]);
 }
 
-bool reference_undecided(const struct reference *reference)
+void reference_survey(struct reference *reference, struct chunk **chunks, size_t count)
 {
-	return reference->undecided;
+	CLEANUP(reference_free) struct reference *scout = NULL;
+
+	if (!reference->layout.clock_error_ns)
+		return;
+	scout = reference_new(&reference->layout, NULL, NULL);
+	scout->surveys = true;
+	for (size_t i = 0; i < count; i++)
+		reference_feed(scout, chunks[i]);
+	reference_finish(scout);
+	for (size_t i = 0; i < reference->layout.nr_units; i++) {
+		reference->sources[i].times_ns = TAKE(scout->sources[i].times_ns);
+		reference->sources[i].nr_times = scout->sources[i].nr_times;
+	}
 }
 
 uint64_t reference_instructions(const struct reference *reference)

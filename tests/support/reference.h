@@ -20,13 +20,13 @@ void reference_free(struct reference *reference);
 DEFINE_CLEANUP(struct reference *, reference_free)
 
 bool reference_follows(const struct layout *layout, size_t unit);
+/*
+ * Shows it all the chunks that it is going to be fed.  Without that, it leaves out code where a
+ * thread had two mappings at one address within one chunk, as may happen at an exec.
+ */
+void reference_survey(struct reference *reference, struct chunk **chunks, size_t count);
 void reference_feed(struct reference *reference, const struct chunk *chunk);
 void reference_finish(struct reference *reference);
 uint64_t reference_instructions(const struct reference *reference);
-/*
- * Whether it left out code because a thread had two mappings at one address within one chunk.
- * Address randomisation does that to about one exec in a few hundred, and only time tells them apart.
- */
-bool reference_undecided(const struct reference *reference);
 
 #endif

@@ -14,24 +14,13 @@ setup_file() {
 	board_boot <<- 'EOF'
 		modprobe csmon
 		step crash csmonctl record -o crash -- null-crash
-		for try in '' -2 -3; do
-			step cycles$try csmonctl record -o cycles$try --cycles on -- churn 2000 3 1000
-			step busy$try csmonctl record -o busy$try --timestamps dense --cpus 0-1 -- \
-				taskset 3 bash -c '
-				for i in 1 2 3; do seq 300 | sed -u s/1/2/ | sort > /dev/null & done
-				churn 20000 5 1000
-				wait'
-		done
+		step cycles csmonctl record -o cycles --cycles -- churn 2000 3 1000
+		busy='for i in 1 2 3 4 5 6; do seq 100 | sed -u s/1/2/ | sort > /dev/null & done
+			churn 20000 5 1000
+			wait'
+		step busy csmonctl record -o busy --timestamps dense --cpus 0-1 -- taskset 3 bash -c "$busy"
+		step alike csmonctl record -o alike --cpus 0-1 -- setarch -R taskset 3 bash -c "$busy"
 	EOF
-}
-
-# On the first of the three recordings that OpenCSD can follow.
-agrees_with_opencsd() {
-	for try in '' -2 -3; do
-		run decode-diff "$SHARE/$1$try"
-		[ "$status" -eq 3 ] || break
-	done
-	[ "$status" -eq 0 ]
 }
 
 @test "the board saw nothing wrong" {
@@ -41,11 +30,17 @@ agrees_with_opencsd() {
 @test "with interrupts and context switches, the fast path agrees with OpenCSD range for range" {
 	report "$SHARE/busy"
 	holds '.exact and .exceptions > 1000 and (.threads | length) > 10'
-	agrees_with_opencsd busy
+	decode-diff "$SHARE/busy"
+}
+
+@test "and when each exec puts other code at the same addresses" {
+	report "$SHARE/alike"
+	holds '.exact and (.threads | length) > 10'
+	decode-diff "$SHARE/alike"
 }
 
 @test "and with cycle counts" {
-	agrees_with_opencsd cycles
+	decode-diff "$SHARE/cycles"
 	report "$SHARE/cycles"
 	holds '.exact and .cycles > 0 and ([.functions[].cycles] | add) > 0.9 * .cycles'
 }

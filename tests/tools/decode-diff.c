@@ -2,7 +2,6 @@
 /*
  * decode-diff INPUT: checks that the decoder finds what OpenCSD finds in a capture, range for
  * range, and that it counts the same however the bytes are cut and however many threads it has.
- * The status is 3 if OpenCSD alone cannot follow this capture.
  */
 #include <inttypes.h>
 #include <stdio.h>
@@ -26,6 +25,8 @@ static const struct variant {
 
 struct comparison {
 	struct input *input;
+	struct chunk **chunks;
+	size_t nr_chunks;
 	struct decoding decodings[ARRAY_SIZE(variants)];
 	struct history *expected;
 	struct reference *reference;
@@ -49,14 +50,15 @@ static int compare(struct comparison *c)
 	struct chunk *chunk;
 	int err;
 
-	while ((err = input_read(c->input, &chunk)) > 0) {
+	while ((err = input_read(c->input, &chunk)) > 0)
+		*APPEND(c->chunks, c->nr_chunks) = chunk;
+	reference_survey(c->reference, c->chunks, c->nr_chunks);
+	for (size_t n = 0; n < c->nr_chunks && !err; n++) {
+		chunk = c->chunks[n];
 		for (size_t i = 0; i < ARRAY_SIZE(variants); i++)
 			decoding_feed(&c->decodings[i], chunk, chunk->data, chunk->len, DECODE_ALL);
 		reference_feed(c->reference, chunk);
-		chunk_put(chunk);
 		err = match(c, false);
-		if (err)
-			return err;
 	}
 	reference_finish(c->reference);
 	for (size_t i = 0; i < ARRAY_SIZE(variants) && !err; i++) {
@@ -72,7 +74,6 @@ int main(int argc, char **argv)
 	CLEANUP(input_close) struct input *input = NULL;
 	struct comparison c = { 0 };
 	size_t steps = 0;
-	int status;
 	int err = argc == 2 ? input_open(argv[1], NULL, &input) :
 			      fail(EINVAL, "usage: decode-diff INPUT");
 
@@ -92,7 +93,6 @@ int main(int argc, char **argv)
 	}
 
 	err = compare(&c);
-	status = !err ? 0 : reference_undecided(c.reference) ? 3 : 1;
 	for (size_t i = 0; i < input->layout.nr_units; i++) {
 		steps += c.expected[i].compared;
 		history_clear(&c.expected[i]);
@@ -105,5 +105,8 @@ int main(int argc, char **argv)
 		decoding_clear(&c.decodings[i]);
 	reference_free(c.reference);
 	free(c.expected);
-	return status;
+	for (size_t i = 0; i < c.nr_chunks; i++)
+		chunk_put(c.chunks[i]);
+	free(c.chunks);
+	return err ? 1 : 0;
 }
