@@ -30,7 +30,8 @@ static const char *const fixes[] = {
 			    "pass it (arm-smmu.disable_bypass=0)",
 	[CSMON_CAUSE_POINTER] = "reboot, and " REPORT,
 	[CSMON_CAUSE_INTERRUPT] = "check its interrupt in the device tree",
-	[CSMON_CAUSE_NO_MEMORY] = "lower capture.ring, or boot with a larger cma=",
+	[CSMON_CAUSE_NO_MEMORY] = "free some memory or lower capture.ring; with an ETR, a larger "
+				  "cma= on the kernel's command line also helps",
 	[CSMON_CAUSE_REQUEST] = "change the capture settings",
 	[CSMON_CAUSE_NAMESPACE] =
 		"run it on the host, or in a container that shares the host's PIDs",

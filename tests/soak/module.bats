@@ -36,9 +36,11 @@ starve_module() {
 # kmemleak trusts only what has been unreachable for five seconds and over two scans.
 find_leaks() {
 	sleep 6
-	echo scan > /sys/kernel/debug/kmemleak
-	echo scan > /sys/kernel/debug/kmemleak
-	cat /sys/kernel/debug/kmemleak /sys/kernel/debug/dma-api/dump > leaks
+	for _ in 1 2; do
+		echo scan > /sys/kernel/debug/kmemleak || echo 'kmemleak has switched itself off'
+	done > leaks
+	grep -vx N /sys/kernel/debug/dma-api/disabled >> leaks 2>&1
+	cat /sys/kernel/debug/kmemleak /sys/kernel/debug/dma-api/dump >> leaks 2>&1
 	grep debug_locks: /proc/lockdep_stats > lockdep
 }
 
