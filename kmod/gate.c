@@ -155,14 +155,24 @@ static void find_probe(struct tracepoint *tracepoint, void *unused)
 			probe->tracepoint = tracepoint;
 }
 
+static int no_memory(struct csmon_problem *problem)
+{
+	return csmon_problem_set(problem, CSMON_CAUSE_NO_MEMORY, NULL,
+				 "no memory for the task gate");
+}
+
 static int attach_probes(struct csmon_gate *gate, struct csmon_problem *problem)
 {
 	for_each_kernel_tracepoint(find_probe, NULL);
 	for (; gate->nr_probes < ARRAY_SIZE(probes); gate->nr_probes++) {
 		const struct probe *probe = &probes[gate->nr_probes];
+		int err = -ENOENT;
 
-		if (!probe->tracepoint ||
-		    tracepoint_probe_register(probe->tracepoint, probe->function, gate))
+		if (probe->tracepoint)
+			err = tracepoint_probe_register(probe->tracepoint, probe->function, gate);
+		if (err == -ENOMEM)
+			return no_memory(problem);
+		if (err)
 			return csmon_problem_set(problem, CSMON_CAUSE_UNSUPPORTED, NULL,
 						 "cannot attach to the kernel's tracepoint %s",
 						 probe->name);
@@ -209,8 +219,7 @@ static int make_bitmap(unsigned long **bitmap, bool needed, struct csmon_problem
 	if (!needed)
 		return 0;
 	*bitmap = __vmalloc(PID_MAX_LIMIT / BITS_PER_BYTE, GFP_KERNEL | __GFP_ZERO | __GFP_NOWARN);
-	return *bitmap ? 0 : csmon_problem_set(problem, CSMON_CAUSE_NO_MEMORY, NULL,
-					       "no memory for the task gate");
+	return *bitmap ? 0 : no_memory(problem);
 }
 
 int csmon_gate_open(struct csmon_gate *gate, const struct csmon_config *config,

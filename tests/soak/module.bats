@@ -78,6 +78,7 @@ starves() {
 	echo "# $1: $output" >&3
 	[ "$status" -eq 0 ]
 	holds '.allocations > 50 and .ended > 20'
+	[[ $stderr != *tracepoint* ]]
 }
 
 @test "with an ETR, it survives being loaded, started, killed and unloaded" {
