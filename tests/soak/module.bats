@@ -33,6 +33,19 @@ starve_module() {
 	step starve relive "$module" starve
 }
 
+# mistreat FAULT...
+mistreat() {
+	local fault
+
+	export -f load_until_done wait_for_faults pretend_to_suspend
+	modprobe csmon
+	step misuse misuse
+	tapped suspend swap=quiesced -- 'churn 50000; pretend_to_suspend; churn 50000'
+	for fault; do
+		with_fault "$fault" "$fault" 'wait_for_faults 1'
+	done
+}
+
 # kmemleak trusts only what has been unreachable for five seconds and over two scans.
 find_leaks() {
 	sleep 6
@@ -50,7 +63,8 @@ find_leaks() {
 survives() {
 	board_use "$1-$BATS_TEST_NUMBER"
 	board_boot --board "$1" --cpus 3 --idle --kernel debug --install module --timeout 14400 <<- EOF
-		$(declare -f race starve_module find_leaks cycle_cpu)
+		$(declare -f race starve_module mistreat find_leaks cycle_cpu)
+		$(declare -f tapped with_fault load_until_done wait_for_faults pretend_to_suspend)
 		module=\$(modinfo -n csmon)
 		mount -t debugfs none /sys/kernel/debug
 		echo scan=off > /sys/kernel/debug/kmemleak
@@ -79,6 +93,30 @@ starves() {
 	[ "$status" -eq 0 ]
 	holds '.allocations > 50 and .ended > 20'
 	[[ $stderr != *tracepoint* ]]
+}
+
+# is_mistreated BOARD FAULT...
+# This kernel is so slow that the retries may run out before the repair, and a capture fail.
+is_mistreated() {
+	local name
+
+	survives "$1" "mistreat ${*:2}"
+	for name in misuse suspend; do
+		board_step "$name"
+		[ "$status" -eq 0 ]
+	done
+	for name in "${@:2}"; do
+		json_step "$name"
+		holds '.faults >= 1 and .announced == .faults'
+	done
+}
+
+@test "with an ETR, it survives misuse, suspend and hardware faults" {
+	is_mistreated nano flush-stuck bad-pointer dma-error unit-stuck=1
+}
+
+@test "with TRBEs, it survives misuse, suspend and hardware faults" {
+	is_mistreated thor trbe-fault=1 bad-pointer=1 irq-storm=1
 }
 
 @test "with an ETR, it survives being loaded, started, killed and unloaded" {
