@@ -99,7 +99,7 @@ configure_qemu() (
 	private_apt bookworm source apt-get source --download-only qemu
 	dpkg-source --no-copy -x qemu_*.dsc source
 	rm qemu_*
-	patch -d source -p1 < "$BOARD/qemu/hooks.patch"
+	cat "$BOARD"/qemu/*.patch | patch -d source -p1
 	cp "$BOARD/qemu/devices.mak" source/configs/devices/aarch64-softmmu/board.mak
 	mkdir source/hw/arm/coresight build
 	cp "$BOARD"/qemu/{*.[ch],meson.build} source/hw/arm/coresight
@@ -111,7 +111,7 @@ configure_qemu() (
 build_qemu() {
 	local tree file
 
-	tree=$(cached qemu-tree "$(cat "$BOARD"/qemu/{hooks.patch,devices.mak}) ${QEMU_OPTIONS[*]}" \
+	tree=$(cached qemu-tree "$(cat "$BOARD"/qemu/{*.patch,devices.mak}) ${QEMU_OPTIONS[*]}" \
 		configure_qemu)
 	lock "$tree"
 	for file in "$BOARD"/qemu/{*.[ch],meson.build}; do

@@ -11,6 +11,7 @@ load board-stock
 setup_file() {
 	board_use nano
 	boot_stock --board nano --idle --tap "$BOOT/tap" <<- 'EOF'
+		step rewrite rewrite
 		record_all
 		LOOPS=300 record etf @tmc_etf0/u --per-thread
 		step emitted boardctl count emitted=1
@@ -31,6 +32,12 @@ on_both() {
 
 @test "the stock drivers make no undefined access" {
 	on_both board_was_clean
+}
+
+@test "no CPU runs code that another has replaced" {
+	board_use nano
+	board_step rewrite
+	[ "$output" = 0 ]
 }
 
 calls_are_exact() {
