@@ -22,6 +22,7 @@ guest() {
 	mkdir root
 	cp --parents /usr/local/bin/branches-static root
 	record thread --per-thread "${program[@]}"
+	step pinned taskset -c 1 perf record -o pinned.data -e cs_etm//u --per-thread "${program[@]}"
 	record moved --per-thread taskset -c 0 taskset -c 1 "${program[@]}"
 	record cpu "${program[@]}"
 	record family sh -c "taskset -c 1 ${program[*]}; taskset -c 2 branches-static 6000"
@@ -141,14 +142,25 @@ packets() {
 	perf report -D -i "$1" | grep -ao 'I_[A-Z_0-9]* :' | sort | uniq -c
 }
 
+# Pinned, because perf refuses its own recording of a thread that used more than one TRBE.
 lists_packets() {
-	export_of thread
-	packets "$SHARE/thread.export" | grep I_ATOM
-	diff <(packets "$SHARE/thread.data") <(packets "$SHARE/thread.export")
+	export_of pinned
+	packets "$SHARE/pinned.export" | grep I_ATOM
+	diff <(packets "$SHARE/pinned.data") <(packets "$SHARE/pinned.export")
 }
 
 @test "perf report -D lists the packets of an export" {
 	on_all lists_packets
+}
+
+calls_in_perf() {
+	export_of moved
+	perf script -i "$SHARE/moved.export" --itrace=c -F addr,sym,ip > "$BATS_TEST_TMPDIR/calls"
+	[ "$(grep -cw 'every$' "$BATS_TEST_TMPDIR/calls")" -eq 3000 ]
+}
+
+@test "perf decodes the export of a thread that moved between CPUs" {
+	on_all calls_in_perf
 }
 
 # Each branch as "CPU FROM TO". perf shows one whose target takes an exception at once as the end of
