@@ -2,8 +2,7 @@
 
 BENCHES	:= $(BUILD)/bench/speed $(BUILD)/bench/passes
 
-$(BENCHES): $(BUILD)/bench/%: $(call objects,tests/bench/loaded.c) $(BUILD)/obj/tests/bench/%.o \
-		$(SUPPORT) $(LIBRARY)
+$(BENCHES): $(BUILD)/bench/%: $(BUILD)/obj/tests/bench/%.o $(SUPPORT) $(LIBRARY)
 	@mkdir -p $(@D)
 	$(call quiet,LINK) $(LINK)
 

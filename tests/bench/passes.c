@@ -4,7 +4,7 @@
 #include <stdio.h>
 
 #include "base/log.h"
-#include "bench/loaded.h"
+#include "support/loaded.h"
 
 int main(int argc, char **argv)
 {

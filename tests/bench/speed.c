@@ -16,7 +16,7 @@
 #include <unistd.h>
 
 #include "base/log.h"
-#include "bench/loaded.h"
+#include "support/loaded.h"
 #include "support/reference.h"
 
 #define ROUNDS 15

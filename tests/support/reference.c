@@ -20,9 +20,8 @@ struct source {
 
 struct reference {
 	struct layout layout;
-	struct spaces *spaces;
+	struct spaces *spaces; /* NULL in a survey, which only notes the timestamps */
 	struct source *sources;
-	bool surveys; /* it reads no code, and only notes the timestamps */
 	struct chunk latest; /* for its clock */
 	uint64_t instructions;
 };
@@ -40,7 +39,7 @@ static bool find_mapping(struct source *source, uint64_t address, struct mapping
 	struct place place = source->place;
 	enum lookup lookup;
 
-	if (source->reference->surveys)
+	if (!spaces)
 		return false;
 	lookup = spaces_find(spaces, &place, address, found);
 	if (lookup == LOOKUP_AMBIGUOUS && source->next_time < source->nr_times) {
@@ -86,7 +85,7 @@ static void take_time(struct source *source, uint64_t ticks)
 {
 	uint64_t ns = 0;
 
-	if (source->reference->surveys) {
+	if (!source->reference->spaces) {
 		chunk_time(&source->reference->latest, ticks, &ns);
 		*APPEND(source->times_ns, source->nr_times) = ns;
 		return;
@@ -238,7 +237,6 @@ void reference_survey(struct reference *reference, struct chunk **chunks, size_t
 	if (!reference->layout.clock_error_ns)
 		return;
 	scout = reference_new(&reference->layout, NULL, NULL);
-	scout->surveys = true;
 	for (size_t i = 0; i < count; i++)
 		reference_feed(scout, chunks[i]);
 	reference_finish(scout);

@@ -7,8 +7,8 @@
 #include <stdio.h>
 
 #include "base/log.h"
-#include "format/input.h"
 #include "support/decoding.h"
+#include "support/loaded.h"
 #include "support/reference.h"
 
 static const struct variant {
@@ -24,9 +24,7 @@ static const struct variant {
 };
 
 struct comparison {
-	struct input *input;
-	struct chunk **chunks;
-	size_t nr_chunks;
+	struct loaded loaded;
 	struct decoding decodings[ARRAY_SIZE(variants)];
 	struct history *expected;
 	struct reference *reference;
@@ -34,10 +32,12 @@ struct comparison {
 
 static int match(struct comparison *c, bool complete)
 {
-	for (size_t i = 0; i < c->input->layout.nr_units; i++) {
+	const struct layout *layout = &c->loaded.input->layout;
+
+	for (size_t i = 0; i < layout->nr_units; i++) {
 		struct history *found = &c->decodings[0].histories[i];
 
-		if (!reference_follows(&c->input->layout, i))
+		if (!reference_follows(layout, i))
 			history_clear(found);
 		else if (history_match(found, &c->expected[i], complete))
 			return fail(EBADMSG, "against OpenCSD, in stream %zu: %s", i, failure());
@@ -47,14 +47,12 @@ static int match(struct comparison *c, bool complete)
 
 static int compare(struct comparison *c)
 {
-	struct chunk *chunk;
-	int err;
+	int err = 0;
 
-	while ((err = input_read(c->input, &chunk)) > 0)
-		*APPEND(c->chunks, c->nr_chunks) = chunk;
-	reference_survey(c->reference, c->chunks, c->nr_chunks);
-	for (size_t n = 0; n < c->nr_chunks && !err; n++) {
-		chunk = c->chunks[n];
+	reference_survey(c->reference, c->loaded.chunks, c->loaded.nr_chunks);
+	for (size_t n = 0; n < c->loaded.nr_chunks && !err; n++) {
+		struct chunk *chunk = c->loaded.chunks[n];
+
 		for (size_t i = 0; i < ARRAY_SIZE(variants); i++)
 			decoding_feed(&c->decodings[i], chunk, chunk->data, chunk->len, DECODE_ALL);
 		reference_feed(c->reference, chunk);
@@ -71,17 +69,17 @@ static int compare(struct comparison *c)
 
 int main(int argc, char **argv)
 {
-	CLEANUP(input_close) struct input *input = NULL;
 	struct comparison c = { 0 };
+	struct input *input;
 	size_t steps = 0;
-	int err = argc == 2 ? input_open(argv[1], NULL, &input) :
-			      fail(EINVAL, "usage: decode-diff INPUT");
+	int err;
 
-	if (err) {
-		log_error("%s", failure());
+	if (argc != 2) {
+		log_error("usage: decode-diff INPUT");
 		return 2;
 	}
-	c.input = input;
+	loaded_load(&c.loaded, argv[1]);
+	input = c.loaded.input;
 	c.expected = xcalloc(input->layout.nr_units, sizeof(*c.expected));
 	for (size_t i = 0; i < input->layout.nr_units; i++)
 		c.expected[i].kinds = KINDS_FLOW;
@@ -105,8 +103,6 @@ int main(int argc, char **argv)
 		decoding_clear(&c.decodings[i]);
 	reference_free(c.reference);
 	free(c.expected);
-	for (size_t i = 0; i < c.nr_chunks; i++)
-		chunk_put(c.chunks[i]);
-	free(c.chunks);
+	loaded_clear(&c.loaded);
 	return err ? 1 : 0;
 }

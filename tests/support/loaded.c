@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-#include "bench/loaded.h"
+#include "support/loaded.h"
 
 #include "base/log.h"
 

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
-/* An input held in memory, so that a benchmark can decode it again and again. */
-#ifndef CSMON_BENCH_LOADED_H
-#define CSMON_BENCH_LOADED_H
+/* An input held in memory, so that it can be decoded again and again. */
+#ifndef CSMON_TESTS_LOADED_H
+#define CSMON_TESTS_LOADED_H
 
 #include "decode/decode.h"
 #include "format/input.h"
