@@ -191,10 +191,12 @@ static bool stall(struct walk *walk, const struct packet *packet)
 	const struct cursor *cursor = &walk->cursor;
 
 	if (walk->patience < PATIENCE_TIME || walk->to - walk->at > STALL_MAX || cursor->opencsd ||
-	    cursor->pc_state != PC_KNOWN ||
+	    cursor->pc_state != PC_KNOWN || !walk->stream->dialect.timestamps ||
 	    (packet->kind != PACKET_ATOMS && packet->kind != PACKET_EXCEPTION))
 		return false;
-	walk->stalled = !walk_window(walk, cursor->pc) && walk->needs_time;
+	/* An exception comes before the next branch, so it leads no further than one atom. */
+	walk->stalled = follow_needs_time(walk,
+					  packet->kind == PACKET_ATOMS ? packet->value : 0b10);
 	return walk->stalled;
 }
 
@@ -232,8 +234,11 @@ static bool take_packet(struct walk *walk)
 	struct packet packet;
 
 	packet_parse(&walk->stream->dialect, queue->data + walk->at, limit - walk->at, &packet);
+	if (walk->cursor.atoms_left)
+		packet.value = walk->cursor.atoms_left;
 	if (packet.kind == PACKET_PARTIAL || stall(walk, &packet))
 		return false;
+	walk->cursor.atoms_left = 0;
 	if (is_bad(&walk->cursor, &packet)) {
 		take_bad(walk);
 		return true;
@@ -254,7 +259,7 @@ static bool take_many(struct walk *walk)
 	size_t from = walk->at;
 
 	if (walk->stream->queue.data[from] < HEADER_ATOMS || cursor->pc_state != PC_KNOWN ||
-	    !cursor->has_context || cursor->in_exception || cursor->opencsd)
+	    !cursor->has_context || cursor->in_exception || cursor->opencsd || cursor->atoms_left)
 		return false;
 	window = walk_window(walk, cursor->pc);
 	if (!window || window->region->absent)

@@ -105,6 +105,29 @@ void follow_atoms(struct walk *walk, uint32_t atoms)
 		follow_atom(walk, atoms & 1);
 }
 
+bool follow_needs_time(struct walk *walk, uint32_t atoms)
+{
+	uint64_t pc = walk->cursor.pc;
+
+	while (atoms > 1) {
+		const struct window *window = walk_window(walk, pc);
+		const struct block *block;
+		uint32_t index;
+		bool taken;
+
+		if (!window || window->region->absent)
+			return !window && walk->needs_time;
+		index = region_block(window->region, pc - window->start);
+		block = &window->region->blocks[index];
+		taken = block->end != BLOCK_OPEN && (atoms & 1);
+		if (!block->size || (taken && branch_is_indirect(block->branch)))
+			break;
+		pc = taken ? pc - block->start + (int64_t)block->target : pc + block->size;
+		atoms >>= block->end != BLOCK_OPEN;
+	}
+	return false;
+}
+
 void follow_address(struct walk *walk, uint64_t address)
 {
 	walk->cursor.pc = address;

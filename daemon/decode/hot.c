@@ -237,10 +237,8 @@ static ALWAYS_INLINE void run_blocks(struct walk *walk, const struct window *win
 		walk->cursor.pc_state = PC_INDIRECT;
 	else
 		walk->cursor.pc = window->start + window->region->blocks[index].start;
-	if (atoms > 1) {
-		follow_atoms(walk, atoms);
-		walk->at++;
-	}
+	if (atoms > 1)
+		walk->cursor.atoms_left = atoms;
 }
 
 void hot_blocks(struct walk *walk, const struct window *window)

@@ -3,6 +3,8 @@
 
 /* A sync point states everything within this many packets, or is not complete. */
 #define PROLOGUE_PACKETS 32
+/* Room for one packet's worth of branches, each with an address. */
+#define NEAR_BYTES 256
 
 static const uint8_t zeros_then_one[SYNC_SIZE] = { [SYNC_SIZE - 1] = 0x80 };
 /* The whole bytes among STM's 21 nibbles of ones. */
@@ -104,6 +106,33 @@ bool sync_next_timestamp(const struct walk *walk, uint64_t *ticks)
 		*ticks = packet_update(&packet, *ticks);
 		if (marked)
 			return true;
+	}
+	return false;
+}
+
+/*
+ * A timestamp dates the last branch or exception before it (Arm ARM D4.3.7.2).  A thread cannot be
+ * in the kernel and back without a Trace On or a context, and no other thread replaces a mapping
+ * in the time of a few branches.
+ */
+bool sync_timestamp_is_ours(const struct walk *walk)
+{
+	const struct stream *stream = walk->stream;
+	enum packet_kind end = stream->dialect.time_markers ? PACKET_TIME_MARKER : PACKET_TIMESTAMP;
+	size_t at = walk->at, limit = MIN(at + NEAR_BYTES, stream->queue.len), steps = 0;
+	struct packet packet;
+
+	/* Here, and at a foreign packet, OpenCSD may be asking about bytes that are further back. */
+	if (stream->dialect.speculates)
+		return false;
+	while (steps <= PACKET_ATOMS_MAX && next_packet(stream, &at, limit, &packet) &&
+	       !packet.has_context && !packet.foreign) {
+		if (packet.kind == PACKET_ATOMS)
+			steps += packet_atom_count(&packet);
+		else if (packet.kind == PACKET_SOURCE || packet.kind == PACKET_EXCEPTION)
+			steps++;
+		else if (packet.kind != PACKET_ADDRESS && packet.kind != PACKET_CYCLES)
+			return packet.kind == end;
 	}
 	return false;
 }

@@ -26,6 +26,8 @@ bool sync_seek(struct walk *walk);
 enum sync_quality sync_quality(const struct stream *stream, size_t at);
 /* The first timestamp that cannot be older than the code at the walk's position, if near. */
 bool sync_next_timestamp(const struct walk *walk, uint64_t *ticks);
+/* Whether that timestamp is also the time of this code: the thread ran straight on, and briefly. */
+bool sync_timestamp_is_ours(const struct walk *walk);
 /* For a walk that began at a sync point: the time of the last timestamp before it, or 0. */
 uint64_t sync_time_before(const struct walk *walk);
 

@@ -126,6 +126,8 @@ static void narrow(struct walk *walk, struct place *place)
 		if (walk->has_next_time && chunk_time(walk->chunk, ticks, &ns))
 			walk->until_ns = ns + error;
 	}
+	if (walk->until_ns != TIME_NEVER && sync_timestamp_is_ours(walk))
+		walk->from_ns = walk->until_ns - error;
 	if (walk->from_ns > error)
 		place->from_ns = MAX(place->from_ns, walk->from_ns - error);
 	place->until_ns = MIN(place->until_ns, walk->until_ns);

@@ -46,6 +46,7 @@ struct cursor {
 	struct opencsd *opencsd; /* while that has the stream */
 
 	enum pc_state pc_state;
+	uint32_t atoms_left; /* of the next packet, if an inner loop has taken its first ones */
 	uint64_t pc;
 	uint64_t history[HISTORY_SIZE];
 	struct return_stack returns;

@@ -20,6 +20,8 @@ setup_file() {
 			wait'
 		step busy csmonctl record -o busy --timestamps dense --cpus 0-1 -- taskset 3 bash -c "$busy"
 		step alike csmonctl record -o alike --cpus 0-1 -- setarch -R taskset 3 bash -c "$busy"
+		step moved taskset -c 0 csmonctl record -o moved -- \
+			relay-static busybox taskset -c 1 branches-static 3000
 	EOF
 }
 
@@ -37,6 +39,7 @@ setup_file() {
 	report "$SHARE/alike"
 	holds '.exact and (.threads | length) > 10'
 	decode-diff "$SHARE/alike"
+	decode-diff "$SHARE/moved"
 }
 
 @test "and with cycle counts" {

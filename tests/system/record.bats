@@ -17,6 +17,8 @@ setup_file() {
 
 			record family -- family
 			record exec -- relay-static branches-static 3000
+			step moved taskset -c 0 csmonctl record -o moved -- \
+				relay-static busybox taskset -c 1 branches-static 3000
 			record plugins -- oddities plugins vdso name
 			record container -- unshare --mount --pid --fork --mount-proc sh -c \
 				'mount -t tmpfs none /mnt; cp /usr/local/bin/oddities /mnt/inside; /mnt/inside & wait; sleep 1'
@@ -90,12 +92,13 @@ refused() {
 	on_each check
 }
 
-@test "a program that execs another at the same address is told apart from it" {
+@test "a program that execs another at the same address is told apart from it, on any CPU" {
 	check() {
-		recorded exec
+		recorded "$1"
 		holds '.exact and calls("leg") == 1000 and calls("every") == 3000 and calls("main") == 2'
 	}
-	on_each check
+	on_each check exec
+	on_each check moved
 }
 
 @test "two libraries at one address, the vDSO and an awkward name" {

@@ -213,14 +213,20 @@ static void an_empty_return_stack_is_a_gap(void **state)
 	assert_one_gap(rig, GAP_BAD_TRACE);
 }
 
-/* Two turns of one loop, then other code is mapped in its place at 5000, then one turn of that. */
-static void replace_code(struct rig *rig, uint64_t clock_error_ns)
+/* A chunk in the middle of which, at 5000, other code is mapped in the loop's place. */
+static void begin_in_doubt(struct rig *rig, uint64_t clock_error_ns)
 {
 	rig->layout.clock_error_ns = clock_error_ns;
 	rig->header = (struct chunk){ .start_ns = 1000, 9000, .start_ticks = 100, 900 };
 	map(rig, 0, loop, sizeof(loop));
 	map(rig, 5000, other_loop, sizeof(other_loop));
 	begin(&rig->etm, BASE);
+}
+
+/* Two turns of the first loop; run_replaced_code() adds one of the second. */
+static void replace_code(struct rig *rig, uint64_t clock_error_ns)
+{
+	begin_in_doubt(rig, clock_error_ns);
 	etm_timestamp(&rig->etm, 200);
 	etm_atoms(&rig->etm, "EE");
 	etm_exception(&rig->etm, 0x2, BASE, false);
@@ -259,6 +265,23 @@ static void even_if_the_timestamp_is_in_the_next_chunk(void **state)
 	assert_int_equal(rig->decoding.digest.instructions, 2 * 3 + 5);
 }
 
+static void or_a_branch_leads_into_the_doubt(void **state)
+{
+	static const uint32_t longer[] = { ADD, B_NE(3), ADD, ADD, ADD, B_NE(-5) };
+	struct rig *rig = *state;
+
+	rig->layout.clock_error_ns = 10;
+	rig->header = (struct chunk){ .start_ns = 1000, 9000, .start_ticks = 100, 900 };
+	map(rig, 0, longer, sizeof(longer));
+	map(rig, 5000, loop, sizeof(loop));
+	begin(&rig->etm, BASE + sizeof(loop));
+	etm_atoms(&rig->etm, "EE");
+	feed(rig);
+	etm_timestamp(&rig->etm, 400);
+	assert_int_equal(feed(rig)->missing_image, 0);
+	assert_int_equal(rig->decoding.totals->streams->instructions, 2 + 2);
+}
+
 static void a_silent_stream_stops_waiting_for_it(void **state)
 {
 	struct rig *rig = *state;
@@ -278,6 +301,46 @@ static void but_not_within_the_error_of_the_clock(void **state)
 	run_replaced_code(rig);
 	assert_int_equal(rig->decoding.digest.instructions, 0);
 	assert_int_equal(rig->decoding.digest.missing, 2);
+}
+
+/* As when a thread comes to a CPU that has had no timestamp since its exec. */
+static void a_timestamp_dates_the_branches_just_before_it(void **state)
+{
+	struct rig *rig = *state;
+
+	begin_in_doubt(rig, 10);
+	etm_atoms(&rig->etm, "EE");
+	etm_exception(&rig->etm, 0xe, BASE + 4, false);
+	etm_timestamp(&rig->etm, 600);
+	assert_int_equal(feed(rig)->instructions, 2 * 5 + 1);
+	assert_int_equal(rig->decoding.totals->streams->missing_image, 0);
+}
+
+static void but_not_those_before_a_visit_to_the_kernel(void **state)
+{
+	struct rig *rig = *state;
+
+	begin_in_doubt(rig, 10);
+	etm_atoms(&rig->etm, "E");
+	etm_exception(&rig->etm, 0x2, BASE, false);
+	etm_trace_on(&rig->etm);
+	etm_address(&rig->etm, BASE);
+	etm_atoms(&rig->etm, "E");
+	etm_timestamp(&rig->etm, 600);
+	assert_int_equal(feed(rig)->instructions, 5);
+	assert_int_equal(rig->decoding.totals->streams->missing_image, 1);
+}
+
+static void nor_a_long_run_of_them(void **state)
+{
+	struct rig *rig = *state;
+
+	begin_in_doubt(rig, 10);
+	for (int i = 0; i < 25; i++)
+		etm_atoms(&rig->etm, "E");
+	etm_timestamp(&rig->etm, 600);
+	assert_int_equal(feed(rig)->instructions, 0);
+	assert_int_equal(rig->decoding.totals->streams->missing_image, 1);
 }
 
 static void the_chunk_names_the_thread_if_the_trace_does_not(void **state)
@@ -388,8 +451,12 @@ int main(void)
 		WITH_BOTH(an_empty_return_stack_is_a_gap),
 		WITH_BOTH(timestamps_tell_mappings_apart),
 		WITH(even_if_the_timestamp_is_in_the_next_chunk, fast),
+		WITH(or_a_branch_leads_into_the_doubt, fast),
 		WITH(a_silent_stream_stops_waiting_for_it, fast),
 		WITH_BOTH(but_not_within_the_error_of_the_clock),
+		WITH_BOTH(a_timestamp_dates_the_branches_just_before_it),
+		WITH_BOTH(but_not_those_before_a_visit_to_the_kernel),
+		WITH_BOTH(nor_a_long_run_of_them),
 		WITH_BOTH(the_chunk_names_the_thread_if_the_trace_does_not),
 		WITH_BOTH(cycles_go_to_the_block_before_them),
 		WITH_BOTH(a_retired_image_is_counted_before_it_goes),
