@@ -36,9 +36,10 @@ $(BUILD)/programs/%: tests/programs/%.c $(PROGRAM_HEADERS)
 	@mkdir -p $(@D)
 	$(call quiet,CC) $(CC) $(PROGRAM_FLAGS) $(if $(filter %-static,$@),-static) -o $@ $< -ldl
 
+# With no start files, none of a library's code runs until it is called.
 $(BUILD)/programs/%.so: tests/programs/%.c $(PROGRAM_HEADERS)
 	@mkdir -p $(@D)
-	$(call quiet,CC) $(CC) $(PROGRAM_FLAGS) -shared -fPIC -o $@ $<
+	$(call quiet,CC) $(CC) $(PROGRAM_FLAGS) -shared -fPIC -nostartfiles -o $@ $<
 
 $(BUILD)/programs/%: tests/programs/%.cpp $(PROGRAM_HEADERS)
 	@mkdir -p $(@D)

@@ -22,6 +22,8 @@
 #include <unistd.h>
 
 #define A64_RET 0xd65f03c0
+/* Between a library's code and a change of mapping: more than the clock's error on a busy host. */
+#define MARGIN_US 5000
 
 static volatile unsigned long sum;
 static char self[PATH_MAX];
@@ -46,8 +48,10 @@ static void run_plugin(const char *name, int calls)
 	if (!step || !dladdr(step, &info))
 		abort();
 	printf("%p\n", info.dli_fbase);
+	usleep(MARGIN_US);
 	for (int i = 0; i < calls; i++)
 		step(i);
+	usleep(MARGIN_US);
 	dlclose(library);
 }
 
