@@ -7,9 +7,9 @@
 
 /* @atoms is as in packet_atoms[]. */
 void follow_atoms(struct walk *walk, uint32_t atoms);
-/* Execution went on at @address. */
 /* Whether those atoms would lead through code that only a later timestamp can identify. */
 bool follow_needs_time(struct walk *walk, uint32_t atoms);
+/* Execution went on at @address. */
 void follow_address(struct walk *walk, uint64_t address);
 /* No branch was taken before the one at @address, which was. */
 void follow_source(struct walk *walk, uint64_t address);
