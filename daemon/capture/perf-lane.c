@@ -85,7 +85,19 @@ static int map_rings(struct perf_lane *lane)
 	return 0;
 }
 
-static int open_parts(struct perf_lane *lane)
+bool perf_cpu_online(int cpu)
+{
+	CLEANUP(free) char *state = file_first_line("/sys/devices/system/cpu/cpu%d/online", cpu);
+
+	return !state || *state != '0'; /* one that cannot be unplugged has no such file */
+}
+
+/*
+ * While a CPU is coming up, the kernel accepts an event for it that it never installs, and then
+ * resets the TRBE.  So wait until that is over, and open the sentinel before the event: whatever
+ * befalls the event from then on has befallen the sentinel too.
+ */
+static int open_sentinel(int cpu, int *fd)
 {
 	static const struct perf_event_attr dummy = {
 		.type = PERF_TYPE_SOFTWARE,
@@ -93,9 +105,22 @@ static int open_parts(struct perf_lane *lane)
 		.size = PERF_ATTR_SIZE_VER5,
 		.read_format = PERF_FORMAT_TOTAL_TIME_RUNNING,
 	};
+
+	if (!perf_cpu_online(cpu))
+		return fail(ENODEV, "it is offline");
+	*fd = open_event(&dummy, -1, cpu, 0);
+	return *fd < 0 ? open_failure(cpu) : 0;
+}
+
+static int open_parts(struct perf_lane *lane)
+{
 	const struct perf_event_kind *kind = lane->kind;
 	int cpu = lane->unit->unit.cpu, fd;
+	CLEANUP(close) int sentinel = -1;
+	int err = kind->to_tasks ? 0 : open_sentinel(cpu, &sentinel);
 
+	if (err)
+		return err;
 	/* Threads come and go, so the rings belong to an event of our own that never runs. */
 	if (kind->to_tasks)
 		lane->fd = open_event(&kind->attr, getpid(), cpu, 0);
@@ -104,10 +129,10 @@ static int open_parts(struct perf_lane *lane)
 				      kind->cgroup < 0 ? 0 : PERF_FLAG_PID_CGROUP);
 	if (lane->fd < 0)
 		return open_failure(cpu);
+	lane->sentinel = TAKE_FD(sentinel);
 	if (kind->to_tasks)
 		return map_rings(lane);
-	lane->sentinel = open_event(&dummy, -1, cpu, 0);
-	fd = lane->sentinel < 0 ? -1 : fcntl(lane->fd, F_DUPFD_CLOEXEC, 0);
+	fd = fcntl(lane->fd, F_DUPFD_CLOEXEC, 0);
 	return fd < 0 ? open_failure(cpu) : add_event(lane, fd) ?: map_rings(lane);
 }
 
@@ -115,7 +140,7 @@ int perf_lane_open(struct perf_lane *lane)
 {
 	int err;
 
-	*lane = (struct perf_lane){ lane->kind, lane->unit, lane->aux_size, .sentinel = -1 };
+	*lane = (struct perf_lane){ lane->kind, lane->unit, lane->aux_size, -1, .sentinel = -1 };
 	err = open_parts(lane);
 	if (err)
 		perf_lane_close(lane);

@@ -30,6 +30,9 @@ struct perf_lane {
 	bool lost_records;
 };
 
+/* Waits for a CPU that is on its way up or down. */
+bool perf_cpu_online(int cpu);
+
 /* The first three members are set.  Its events are disabled.  -ENODEV if the CPU is offline. */
 int perf_lane_open(struct perf_lane *lane);
 void perf_lane_close(struct perf_lane *lane);

@@ -1,12 +1,12 @@
 // SPDX-License-Identifier: MIT
 /* Opens the perf source: which CPUs can be traced, into which sinks, and by what kind of event. */
+#include <fcntl.h>
 #include <string.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 #include <sys/timerfd.h>
 #include <unistd.h>
 
-#include "base/file.h"
 #include "base/log.h"
 #include "capture/perf-source.h"
 #include "capture/procfs.h"
@@ -15,14 +15,6 @@
 #define MIN_RING (128 * KIB)
 #define MIN_SHARED_RING (4 * MIB)
 #define MAX_RING (256 * MIB)
-
-static bool is_online(int cpu)
-{
-	CLEANUP(free) char *path = xasprintf("/sys/devices/system/cpu/cpu%d/online", cpu);
-	CLEANUP(fclose) FILE *file = fopen(path, "re");
-
-	return !file || fgetc(file) != '0'; /* one that cannot be unplugged has no such file */
-}
 
 static int none_left(const struct perf_source *perf)
 {
@@ -41,7 +33,7 @@ static int find_units(struct perf_source *perf, const struct source_request *req
 
 		if (CPU_COUNT(&request->cpus) && !CPU_ISSET(cpu, &request->cpus))
 			continue;
-		if (!is_online(cpu))
+		if (!perf_cpu_online(cpu))
 			perf_source_untraced(perf, cpu, "it was offline when capture began");
 		else if (perf_pmu_read_unit(PERF_PMU_DIR, cpu, &unit))
 			perf_source_untraced(perf, cpu, failure());

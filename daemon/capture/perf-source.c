@@ -47,7 +47,11 @@ int perf_source_watch(struct perf_source *perf, int fd, uint32_t events)
 
 int perf_source_open_lane(struct perf_source *perf, struct perf_lane *lane)
 {
-	return perf_lane_open(lane) ?: perf_source_watch(perf, lane->fd, EPOLLIN | EPOLLET);
+	int err = perf_lane_open(lane) ?: perf_source_watch(perf, lane->fd, EPOLLIN | EPOLLET);
+
+	if (err)
+		perf_lane_close(lane);
+	return err;
 }
 
 void perf_source_untraced(struct perf_source *perf, int cpu, const char *reason)

@@ -33,6 +33,36 @@ guest() {
 		systemctl restart csmond
 	}
 
+	replug() {
+		echo 0 > /sys/devices/system/cpu/cpu1/online
+		echo 1 > /sys/devices/system/cpu/cpu1/online
+	}
+
+	# Holds the service just after it has opened a new cs_etm event for CPU 1, and kills that too.
+	replug_twice() {
+		local service end=$((SECONDS + 20))
+
+		service=$(pgrep -x csmond)
+		: > /tmp/opens
+		strace -f -o /tmp/opens -p "$service" -e trace=perf_event_open \
+			-e inject=perf_event_open:delay_exit=500ms 2> /tmp/attached &
+		until grep -q attached /tmp/attached || [ "$SECONDS" -gt "$end" ]; do
+			sleep 0.1
+		done
+		replug
+		until grep -v PERF_TYPE_SOFTWARE /tmp/opens | grep -q '= [0-9]'; do
+			[ "$SECONDS" -le "$end" ] || return
+			sleep 0.05
+		done
+		kill -STOP "$service"
+		replug
+		kill $!
+		wait $!
+		kill -CONT "$service"
+		cp "$(command -v churn)" /tmp/replugged
+		until_stats '"replugged"' taskset -c 1 /tmp/replugged 10000
+	}
+
 	by_name() {
 		branches-static 3000
 		taskset -c 0 churn 1000 20 10000
@@ -56,6 +86,7 @@ guest() {
 	step offline until_stats '"power": *1' true
 	echo 1 > /sys/devices/system/cpu/cpu1/online
 	step online until_stats '"churn"' taskset -c 1 churn 10000
+	step replugged replug_twice
 	record whole -- branches-static 100000
 	step resumed until_stats '"bubble"' taskset -c 0 bubble
 
@@ -122,6 +153,10 @@ says() {
 @test "a CPU that was offline is a gap, and is traced again" {
 	on_all shows offline '.gaps.power == 1'
 	on_all shows online 'any(.threads[]; .comm == "churn")'
+}
+
+@test "a CPU that goes and comes back while its event is being opened is traced again" {
+	on_all shows replugged 'any(.threads[]; .comm == "replugged") and .gaps.power >= 3'
 }
 
 @test "a recording is exact, and the service goes on after it" {
