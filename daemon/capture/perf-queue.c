@@ -97,6 +97,27 @@ void perf_queue_gap(struct perf_queue *queue, unsigned int buffer, enum gap_caus
 	add_entry(queue, buffer, cause, time_ns)->lost_ns = lost_ns;
 }
 
+bool perf_queue_contended(const struct perf_queue *queue, unsigned int buffer)
+{
+	return queue->several_threads && CPU_COUNT(&queue->sinks[buffer].users) > 1;
+}
+
+/*
+ * If two CPUs stop at the same moment, each leaves the sink to the other, and nobody empties it.
+ * A run that emitted nothing, in the kernel or outside a filter, leaves no record either.
+ */
+void perf_queue_idle(struct perf_queue *queue, unsigned int buffer, uint64_t idle_ns)
+{
+	struct perf_sink *sink = &queue->sinks[buffer];
+
+	if (sink->started_ns <= sink->emptied_ns || sink->started_ns >= idle_ns)
+		return;
+	if (perf_queue_contended(queue, buffer))
+		perf_queue_gap(queue, buffer, GAP_SINK_STOP, idle_ns,
+			       idle_ns - MIN(sink->end_ns, idle_ns));
+	sink->started_ns = 0;
+}
+
 static int gather_run(struct perf_queue *queue, struct perf_lane *lane, struct perf_record *record)
 {
 	const struct perf_unit *unit = lane->unit;
@@ -136,12 +157,17 @@ static int gather_run(struct perf_queue *queue, struct perf_lane *lane, struct p
 	return 0;
 }
 
-static void note_start(struct perf_queue *queue, struct perf_lane *lane, uint64_t time_ns)
+static void note_start(struct perf_queue *queue, struct perf_lane *lane, struct perf_record *record)
 {
 	struct perf_sink *sink = &queue->sinks[lane->unit->unit.buffer];
+	int32_t tid;
 
-	lane->started_ns = lane->started_ns ?: time_ns;
-	sink->started_ns = MAX(sink->started_ns, time_ns);
+	fields_skip(&record->body, sizeof(uint32_t)); /* the process */
+	tid = (int32_t)fields_u32(&record->body);
+	queue->first_tid = queue->first_tid ?: tid;
+	queue->several_threads |= !lane->kind->to_tasks || tid != queue->first_tid;
+	lane->started_ns = lane->started_ns ?: record->time_ns;
+	sink->started_ns = MAX(sink->started_ns, record->time_ns);
 }
 
 static int check_hw_id(const struct perf_unit *unit, struct perf_record *record)
@@ -173,9 +199,12 @@ int perf_queue_gather(struct perf_queue *queue, struct perf_lane *lane)
 		else if (record.type == RECORD_HW_ID)
 			err = check_hw_id(lane->unit, &record);
 		else if (record.type == PERF_RECORD_ITRACE_START)
-			note_start(queue, lane, record.time_ns);
+			note_start(queue, lane, &record);
+		else if (record.type ==
+			 PERF_RECORD_FORK) /* a child may take over a running event */
+			queue->several_threads = true;
 		else if (record.type == PERF_RECORD_LOST)
-			lane->lost_records = true;
+			lane->lost_records = queue->several_threads = true;
 	}
 	return err;
 }

@@ -3,6 +3,8 @@
 #ifndef CSMON_CAPTURE_PERF_QUEUE_H
 #define CSMON_CAPTURE_PERF_QUEUE_H
 
+#include <sched.h>
+
 #include "capture/perf-lane.h"
 
 /* What the queue knows of one buffer of the layout. */
@@ -11,6 +13,7 @@ struct perf_sink {
 	uint64_t end_ns; /* of its last chunk */
 	uint64_t started_ns; /* when one of its events last started */
 	uint64_t emptied_ns; /* when the kernel last handed over its trace */
+	cpu_set_t users; /* kept by the owner: the CPUs whose events may have run since then */
 	uint64_t bytes; /* handed over; for the queue's owner to reset */
 	uint64_t off_ns, on_ns; /* when the owner last disabled all its events, and enabled them */
 	struct chunk *last; /* of a shared sink, with bytes */
@@ -32,6 +35,8 @@ struct perf_queue {
 	size_t nr_chunks, nr_popped;
 	uint64_t nr_refusals; /* times that the drivers would not start an event */
 	int refused_cpu;
+	int32_t first_tid; /* to start an event */
+	bool several_threads; /* may have been traced */
 };
 
 /* The most by which the clock of its chunks can be off. */
@@ -43,6 +48,10 @@ int perf_queue_gather(struct perf_queue *queue, struct perf_lane *lane);
 /* Trace of @buffer was lost at @time_ns.  With NO_GAP, a gap that is known has grown longer. */
 void perf_queue_gap(struct perf_queue *queue, unsigned int buffer, enum gap_cause cause,
 		    uint64_t time_ns, uint64_t lost_ns);
+/* Whether two CPUs may have used the sink at once since the kernel last emptied it. */
+bool perf_queue_contended(const struct perf_queue *queue, unsigned int buffer);
+/* No event of a shared sink ran at some moment after @idle_ns, and all has been gathered since. */
+void perf_queue_idle(struct perf_queue *queue, unsigned int buffer, uint64_t idle_ns);
 /* Makes chunks of what was gathered.  If all trace before @whole_ns is among it, they say so. */
 void perf_queue_deliver(struct perf_queue *queue, uint64_t whole_ns);
 

@@ -93,6 +93,7 @@ static int choose_kind(struct perf_source *perf, const struct source_request *re
 		.exclude_kernel = request->levels == LEVELS_USER,
 		.exclude_hv = 1,
 		.exclude_guest = 1,
+		.task = kind->to_tasks,
 		.use_clockid = 1,
 		.clockid = CLOCK_MONOTONIC,
 		/* A TRBE stops at the watermark, which is a gap, so have none within the ring. */

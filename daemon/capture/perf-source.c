@@ -115,8 +115,12 @@ static bool sink_ran(struct perf_source *perf, unsigned int buffer)
 {
 	bool ran = false;
 
-	for_each_lane(lane, perf)
-		ran |= buffer_of(lane) == buffer && perf_lane_ran(lane);
+	for_each_lane(lane, perf) {
+		if (buffer_of(lane) != buffer || !perf_lane_ran(lane))
+			continue;
+		CPU_SET(lane->unit->unit.cpu, &perf->queue.sinks[buffer].users);
+		ran = true;
+	}
 	return ran;
 }
 
@@ -131,40 +135,34 @@ static void restart(struct perf_source *perf, unsigned int buffer)
 		perf_queue_gap(&perf->queue, buffer, GAP_SWAP, now_ns(), 0);
 }
 
-/* If two CPUs stop at the same moment, each leaves the sink to the other, and nobody empties it. */
-static void check_idle_sink(struct perf_source *perf, unsigned int buffer, uint64_t idle_ns)
-{
-	struct perf_sink *sink = &perf->queue.sinks[buffer];
-
-	if (sink->started_ns <= sink->emptied_ns || sink->started_ns >= idle_ns)
-		return;
-	perf_queue_gap(&perf->queue, buffer, GAP_SINK_STOP, idle_ns,
-		       idle_ns - MIN(sink->end_ns, idle_ns));
-	sink->started_ns = 0;
-}
-
 /* Has the kernel hand over all that the sink was sent before @begin_ns. */
 static int empty_sink(struct perf_source *perf, unsigned int buffer, uint64_t begin_ns)
 {
+	struct perf_sink *sink = &perf->queue.sinks[buffer];
 	bool shared = nr_users(perf, buffer) > 1;
 	/* A restart misses a thread that is between two CPUs, and two may overlap only briefly. */
 	int tries = perf->kind.to_tasks || perf->kind.cgroup >= 0 ? RESTART_TRIES : 0;
 	int err;
 
-	while (sink_ran(perf, buffer)) {
+	if (sink->started_ns <= sink->emptied_ns)
+		CPU_ZERO(&sink->users);
+	for (bool restarted = false; sink_ran(perf, buffer); restarted = true) {
+		/* Nobody was in the way, so the restart gave no record because there was no trace. */
+		if (restarted && !perf_queue_contended(&perf->queue, buffer))
+			return 0;
 		if (shared && !tries--) {
 			cycle(perf, buffer);
 			return 0;
 		}
 		restart(perf, buffer);
 		err = shared ? gather(perf) : 0;
-		if (err || !shared || perf->queue.sinks[buffer].emptied_ns >= begin_ns)
+		if (err || !shared || sink->emptied_ns >= begin_ns)
 			return err;
 	}
 	/* None ran between two looks, so there was a moment when the last of them had stopped. */
 	err = shared ? gather(perf) : 0;
 	if (shared)
-		check_idle_sink(perf, buffer, begin_ns);
+		perf_queue_idle(&perf->queue, buffer, begin_ns);
 	return err;
 }
 
@@ -329,11 +327,12 @@ static int stop(struct source *source)
 			perf->queue.sinks[i].off_ns = now_ns();
 			perf->queue.sinks[i].on_ns = UINT64_MAX;
 			switch_sink(perf, i, false);
+			sink_ran(perf, i);
 		}
 		err = err ?: gather(perf);
 		for (unsigned int i = 0; i < perf->queue.nr_sinks; i++) {
 			if (nr_users(perf, i) > 1)
-				check_idle_sink(perf, i, now_ns());
+				perf_queue_idle(&perf->queue, i, now_ns());
 		}
 		deliver(perf, now_ns());
 	}

@@ -13,7 +13,7 @@
 #define AUX_SIZE 64
 #define PAGE 4096
 
-static const struct perf_event_kind kind = { .attr.sample_type = PERF_SAMPLE_TIME };
+static struct perf_event_kind kind = { .attr.sample_type = PERF_SAMPLE_TIME };
 static struct perf_unit units[2];
 static struct perf_lane lanes[2];
 static struct perf_queue queue;
@@ -29,6 +29,7 @@ static int set_up(void **state)
 		lanes[cpu].page = xcalloc(2, PAGE);
 		lanes[cpu].page->data_offset = PAGE;
 	}
+	kind.to_tasks = true;
 	queue = (struct perf_queue){ xcalloc(1, sizeof(struct perf_sink)), 1 };
 	perf_queue_start(&queue, 100);
 	return 0;
@@ -126,6 +127,50 @@ static void trace_whose_record_was_lost_is_dropped_and_counted(void **state)
 	assert_int_equal(expect(8, 400, GAP_RING_FULL)->dropped, 24);
 }
 
+/* A thread of process 7 starts on each of two CPUs, and neither run leaves a record. */
+static void run_unrecorded(int cpu, uint64_t tid, int other_cpu, uint64_t other_tid)
+{
+	emit(cpu, PERF_RECORD_ITRACE_START, WORDS(tid << 32 | 7, 200));
+	emit(other_cpu, PERF_RECORD_ITRACE_START, WORDS(other_tid << 32 | 7, 210));
+	CPU_SET(cpu, &queue.sinks->users);
+	CPU_SET(other_cpu, &queue.sinks->users);
+	deliver(0);
+	perf_queue_idle(&queue, 0, 300);
+	deliver(400);
+}
+
+static void two_threads_on_two_cpus_may_have_stopped_together(void **state)
+{
+	run_unrecorded(0, 7, 1, 8);
+	assert_int_equal(expect(0, 400, GAP_SINK_STOP)->lost_ns, 200);
+}
+
+static void so_may_a_thread_and_its_unseen_child(void **state)
+{
+	emit(0, PERF_RECORD_FORK, WORDS(7, 8, 150, 150));
+	run_unrecorded(0, 7, 1, 7);
+	expect(0, 400, GAP_SINK_STOP);
+}
+
+static void so_may_the_events_of_two_whole_cpus(void **state)
+{
+	kind.to_tasks = false;
+	run_unrecorded(0, 7, 1, 7);
+	expect(0, 400, GAP_SINK_STOP);
+}
+
+static void one_thread_that_emits_nothing_loses_nothing(void **state)
+{
+	run_unrecorded(0, 7, 1, 7);
+	expect(0, 400, NO_GAP);
+}
+
+static void nor_do_the_threads_of_one_cpu(void **state)
+{
+	run_unrecorded(1, 7, 1, 8);
+	expect(0, 400, NO_GAP);
+}
+
 static void another_trace_id_ends_the_capture(void **state)
 {
 	emit(1, RECORD_HW_ID, WORDS(0x11, 200));
@@ -162,6 +207,11 @@ int main(void)
 		TEST(a_repeat_is_a_gap),
 		TEST(a_wrap_stalls_the_event_unless_it_was_being_cycled),
 		TEST(trace_whose_record_was_lost_is_dropped_and_counted),
+		TEST(two_threads_on_two_cpus_may_have_stopped_together),
+		TEST(so_may_a_thread_and_its_unseen_child),
+		TEST(so_may_the_events_of_two_whole_cpus),
+		TEST(one_thread_that_emits_nothing_loses_nothing),
+		TEST(nor_do_the_threads_of_one_cpu),
 		TEST(another_trace_id_ends_the_capture),
 		cmocka_unit_test(filters_go_by_address),
 	};
