@@ -105,7 +105,7 @@ guest() {
 	record cycles --cycles on --timestamps dense -- branches-static 3000
 	step syscall taskset -c 0-3 csmonctl record -o /share/syscall -- \
 		dd if=/dev/zero of=/dev/null bs=64M count=2
-	step outside taskset -c 0-3 csmonctl record -o /share/outside --range step1 -- churn 0 20 30000
+	step outside taskset -c 0-3 csmonctl record -o /share/outside --range step1 -- churn 1 8 60000
 	record kernel --levels both -- branches-static 3000
 	record small --ring 256K -- branches-static 500000
 	step mixed csmonctl record -o /tmp/mixed --range third --start odd -- branches-static 1
@@ -195,7 +195,7 @@ says() {
 
 @test "a thread that runs in the kernel, or outside the filter, has no gap" {
 	on_all shows syscall '.instructions > 0 and (.gaps | add) == 0'
-	on_all shows outside '.instructions == 0 and (.gaps | add) == 0'
+	on_all shows outside '.exact and calls("step1") == 1'
 }
 
 @test "kernel trace" {

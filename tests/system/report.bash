@@ -15,6 +15,11 @@ holds() {
 		def balanced: .bytes | .captured ==
 			.decoded + .overhead + .unsynced + .skipped + .dropped + (.pending // 0);'
 
+	# jq 1.6 finds every condition true of an empty file.
+	if [ ! -s "$JSON" ]; then
+		echo "$JSON is missing or empty"
+		return 1
+	fi
 	jq -e "${@:1:$#-1}" "$library ${*: -1}" "$JSON" > /dev/null && return
 	echo "does not hold: ${*: -1}"
 	jq -c 'del(.windows) | (.functions, .threads, .processes) |= .[:12]?' "$JSON"
