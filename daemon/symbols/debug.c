@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* Separate debug files, and the source lines in them. */
+/* Finds separate debug files. */
 #include "symbols/internal.h"
 
 #include <elfutils/libdwelf.h>
@@ -7,7 +7,6 @@
 
 #include "util/file.h"
 #include "util/limits.h"
-#include "util/text.h"
 
 /* Adopts the file at @path, which it frees, if that belongs to the image. */
 static bool try_debug(struct image *image, const char *root, char *path, uint32_t crc)
@@ -63,51 +62,4 @@ void image_find_debug(struct image *image, const char *root, const char *path)
 		try_debug(image, root, xasprintf(patterns[i], id, id + 2), 0);
 	if (!image->debug && path)
 		follow_link(image, root, path);
-}
-
-static void load_lines(struct image *image)
-{
-	image->lines_elf = image_elf(image->debug ?: image);
-	if (image->lines_elf)
-		image->lines = dwarf_begin_elf(image->lines_elf, DWARF_C_READ, NULL);
-}
-
-static Dwarf_Line *find_line(Dwarf *dwarf, uint64_t address)
-{
-	Dwarf_Off next;
-	Dwarf_Die cu;
-	size_t header;
-
-	if (dwarf_addrdie(dwarf, address, &cu))
-		return dwarf_getsrc_die(&cu, address);
-	/* Clang writes no .debug_aranges. */
-	for (Dwarf_Off at = 0; !dwarf_nextcu(dwarf, at, &next, &header, NULL, NULL, NULL);
-	     at = next) {
-		if (dwarf_offdie(dwarf, at + header, &cu) && dwarf_haspc(&cu, address) > 0)
-			return dwarf_getsrc_die(&cu, address);
-	}
-	return NULL;
-}
-
-char *image_source_line(struct image *image, uint64_t offset)
-{
-	CLEANUP(free) char *where = NULL;
-	const char *file;
-	Dwarf_Line *line;
-	uint64_t address;
-	int number;
-
-	if (!image_link_address(image, offset, &address))
-		return NULL;
-	image_once(image, &image->has_lines, load_lines);
-	if (!image->lines)
-		return NULL;
-
-	pthread_mutex_lock(&image->lock); /* libdw caches as it reads */
-	line = find_line(image->lines, address);
-	file = line ? dwarf_linesrc(line, NULL, NULL) : NULL;
-	if (file && !dwarf_lineno(line, &number))
-		where = xasprintf("%s:%d", basename(file), number);
-	pthread_mutex_unlock(&image->lock);
-	return where ? text_printable(where) : NULL;
 }

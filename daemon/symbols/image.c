@@ -56,6 +56,7 @@ struct image *image_from_fd(int fd, const char *name)
 	image = image_new(fd, st.st_size, name);
 	image->is_file = true;
 	image->modified = st.st_mtim;
+	image->access = (struct image_access){ true, st.st_uid, st.st_gid, st.st_mode };
 	return image;
 }
 
@@ -72,10 +73,13 @@ int image_open(const char *path, const char *name, struct image **image)
 struct image *image_from_memory(const void *bytes, size_t len, const char *name)
 {
 	CLEANUP(close) int fd = memfd_create("csmon-image", MFD_CLOEXEC);
+	struct image *image;
 
 	if (fd < 0 || file_write(fd, bytes, len))
 		return image_absent(name, strerror(errno));
-	return image_from_fd(TAKE_FD(fd), name);
+	image = image_from_fd(TAKE_FD(fd), name);
+	image->access = (struct image_access){ 0 };
+	return image;
 }
 
 struct image *image_from_window(int fd, uint64_t base, uint64_t size, const char *name)
@@ -112,8 +116,7 @@ void image_put(struct image *image)
 	while (image && !__atomic_sub_fetch(&image->refs, 1, __ATOMIC_ACQ_REL)) {
 		struct image *debug = image->debug;
 
-		dwarf_end(image->lines);
-		elf_end(image->lines_elf);
+		line_index_free(image->lines);
 		symbol_table_clear(&image->table);
 		free_pages(image);
 		cleanup_close(&image->fd);
@@ -149,6 +152,11 @@ uint64_t image_size(const struct image *image)
 bool image_is_file(const struct image *image)
 {
 	return image->is_file;
+}
+
+struct image_access *image_access(struct image *image)
+{
+	return &image->access;
 }
 
 void image_map(struct image *image)

@@ -8,24 +8,11 @@
 #include <pthread.h>
 #include <time.h>
 
-#include "symbols/symbols.h"
+#include "symbols/symtab.h"
 
 struct segment {
 	uint64_t address, offset, size;
 	bool executable;
-};
-
-struct symbol_table {
-	struct symbol *symbols;
-	size_t count;
-	/* For each span of 1 << @shift bytes, and one more: the first symbol that ends after its start. */
-	uint32_t *index;
-	size_t nr_spans;
-	unsigned int shift;
-	struct symbol *aliases; /* further names of those functions */
-	size_t nr_aliases;
-	char **strings; /* what the names point into */
-	size_t nr_strings;
 };
 
 struct image {
@@ -38,6 +25,7 @@ struct image {
 	bool is_file;
 	uint64_t base, size;
 	struct timespec modified;
+	struct image_access access;
 	uint8_t ***pages; /* two levels, filled on first use */
 	struct image *debug;
 
@@ -48,8 +36,7 @@ struct image {
 	struct segment *segments;
 	size_t nr_segments;
 	struct symbol_table table;
-	Elf *lines_elf;
-	Dwarf *lines;
+	struct line_index *lines;
 };
 
 DEFINE_CLEANUP(Elf *, elf_end)
@@ -62,12 +49,7 @@ Elf *image_elf(const struct image *image);
 /* NULL if the section is empty or beyond the size limit. */
 Elf_Data *elf_section_data(Elf_Scn *section);
 
-/* Calls @found with the link addresses of each function that .eh_frame describes. */
-void unwind_functions(Elf *elf, void (*found)(void *context, uint64_t start, uint64_t size),
-		      void *context);
-
-/* Fills image->table from the symbol and unwind tables, or sorts what image_add_symbol() added. */
-void symbol_table_load(struct image *image);
-void symbol_table_clear(struct symbol_table *table);
+/* Accepts NULL. */
+void line_index_free(struct line_index *lines);
 
 #endif
