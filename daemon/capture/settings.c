@@ -74,34 +74,33 @@ void settings_fit_timestamps(struct capture_settings *settings, uint64_t over_ns
 		MIN(choice_, 0); \
 	})
 
-static int set_text(char *field, const char *value, size_t longest)
+static int set_text(char *field, const char *value)
 {
 	if (strlen(value) >= SETTING_SIZE)
 		return fail(EINVAL, "the value is longer than %d bytes", SETTING_SIZE - 1);
 	memset(field, 0, SETTING_SIZE);
-	memcpy(field, value, strnlen(value, longest));
+	memcpy(field, value, strlen(value) + 1);
 	return 0;
 }
 
 static int set_pids(struct capture_settings *settings, const char *value)
 {
-	CLEANUP(free) char *list = xstrdup(value);
-	char *state;
+	struct task_selector parsed;
+	int err = selector_set_pids(&parsed, value);
 
-	memset(settings->pids, 0, sizeof(settings->pids));
-	settings->nr_pids = 0;
-	for (char *item = strtok_r(list, ", \t", &state); item;
-	     item = strtok_r(NULL, ", \t", &state)) {
-		uint64_t pid;
-
-		if (settings->nr_pids == SELECTOR_MAX_PIDS)
-			return fail(EINVAL, "more than %d processes; use a cgroup",
-				    SELECTOR_MAX_PIDS);
-		if (parse_bounded(item, 1, INT32_MAX, &pid))
-			return fail(EINVAL, "\"%s\" is not a process ID", item);
-		settings->pids[settings->nr_pids++] = (int32_t)pid;
-	}
+	if (err)
+		return err;
+	memcpy(settings->pids, parsed.pids, sizeof(settings->pids));
+	settings->nr_pids = parsed.nr_pids;
 	return 0;
+}
+
+static int set_comm(struct capture_settings *settings, const char *value)
+{
+	struct comm_list names;
+	int err = comm_list_parse(value, &names);
+
+	return err ?: set_text(settings->comm, names.count ? value : "");
 }
 
 static int set_ring(struct capture_settings *settings, const char *value)
@@ -151,18 +150,17 @@ int settings_set(struct capture_settings *s, const char *key, const char *value)
 	case KEY_PID:
 		return set_pids(s, value);
 	case KEY_COMM:
-		/* Linux keeps no more of a name than this. */
-		return set_text(s->comm, value, COMM_LENGTH);
+		return set_comm(s, value);
 	case KEY_CGROUP:
-		return set_text(s->cgroup, value, SETTING_SIZE);
+		return set_text(s->cgroup, value);
 	case KEY_OBJECT:
-		return set_text(s->object, value, SETTING_SIZE);
+		return set_text(s->object, value);
 	case KEY_RANGE:
-		return set_text(s->range, value, SETTING_SIZE);
+		return set_text(s->range, value);
 	case KEY_START:
-		return set_text(s->start, value, SETTING_SIZE);
+		return set_text(s->start, value);
 	case KEY_STOP:
-		return set_text(s->stop, value, SETTING_SIZE);
+		return set_text(s->stop, value);
 	case KEY_SWAP:
 		return CHOOSE(&s->swap, value, "free", "quiesced");
 	case KEY_RING:
@@ -202,7 +200,7 @@ void settings_selector(const struct capture_settings *settings, struct task_sele
 {
 	*selector = (struct task_selector){ .nr_pids = settings->nr_pids };
 	memcpy(selector->pids, settings->pids, sizeof(selector->pids));
-	comm_set(selector->comm, settings->comm);
+	selector_set_comm(selector, settings->comm);
 	snprintf(selector->cgroup, sizeof(selector->cgroup), "%s", settings->cgroup);
 }
 

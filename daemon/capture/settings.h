@@ -14,7 +14,8 @@ struct capture_settings {
 	enum levels levels;
 	int32_t pids[SELECTOR_MAX_PIDS];
 	size_t nr_pids;
-	char comm[SETTING_SIZE], cgroup[SETTING_SIZE];
+	char comm[SETTING_SIZE]; /* as written, and valid: see comm_list_parse() */
+	char cgroup[SETTING_SIZE];
 	char object[SETTING_SIZE], range[SETTING_SIZE], start[SETTING_SIZE], stop[SETTING_SIZE];
 	enum swap_kind swap;
 	uint64_t max_stall_ns;

@@ -83,6 +83,16 @@ int addr_spaces_add_region(struct addr_spaces *spaces, struct process *process,
 	return 0;
 }
 
+struct region *process_regions(const struct process *process, size_t *count)
+{
+	struct region *regions = NULL;
+
+	*count = 0;
+	for (size_t i = 0; i < process->nr_regions; i++)
+		*APPEND(regions, *count) = process->regions[i];
+	return regions;
+}
+
 static void copy_process(struct addr_spaces *to, struct process *copy,
 			 const struct process *process)
 {

@@ -67,6 +67,12 @@ static inline bool same_code(const struct mapping *a, const struct mapping *b)
 	return a->image == b->image && a->start - a->offset == b->start - b->offset;
 }
 
+/*
+ * A copy of every region that @process has had, inherited ones too, oldest first.  The caller frees
+ * it, and the images are lent.  Nothing may update the address spaces meanwhile.
+ */
+struct region *process_regions(const struct process *process, size_t *count);
+
 /* A copy that later records do not change, with nothing marked as used. */
 struct addr_spaces *addr_spaces_copy(struct addr_spaces *spaces);
 

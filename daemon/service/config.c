@@ -68,17 +68,12 @@ int rule_set(struct trigger_rule *rule, const char *key, const char *value)
 	int index = rule->crash ?
 			    KEY_INDEX(key, "pid", "comm") :
 			    KEY_INDEX(key, "pid", "comm", "function", "thread", "over", "lead");
-	uint64_t pid = 0;
 
 	switch (index) {
 	case 0:
-		index = parse_bounded(value, 1, INT32_MAX, &pid);
-		rule->tasks.pids[0] = (int32_t)pid;
-		rule->tasks.nr_pids = 1;
-		return index;
+		return selector_set_pids(&rule->tasks, value);
 	case 1:
-		comm_set(rule->tasks.comm, value);
-		return 0;
+		return selector_set_comm(&rule->tasks, value);
 	case 2:
 		return set_name(rule->function, value);
 	case 3:
