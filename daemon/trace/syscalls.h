@@ -18,4 +18,7 @@ enum {
 	NR_EPOLL_PWAIT2 = 441,
 };
 
+/* "read"; NULL for a number that has none. */
+const char *syscall_name(int number);
+
 #endif
