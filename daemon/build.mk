@@ -2,7 +2,7 @@
 # Every layer goes into one archive, from which each program takes what it needs.
 
 LAYERS	:= util trace symbols process decode perf pipeline analysis storage capture output service
-PACKAGES := capstone jansson libcap libdw libelf libnl-genl-3.0 libprotobuf-c \
+PACKAGES := capstone jansson libcap libdw libelf liblzma libnl-genl-3.0 libprotobuf-c \
 	libsystemd libzstd ncursesw zlib
 PROTOS	:= perfetto pprof
 
