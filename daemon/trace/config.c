@@ -20,18 +20,25 @@ const char *const unit_register_names[UNIT_REGISTERS] = {
 	"ETMCR",      "ETMIDR",	  "ETMCCER",  "STMTCSR",  "ITMTCR",
 };
 
-int trace_config_add_sink(struct trace_config *config, const char *name, enum framing framing)
+/* @to is all zeros. */
+static void set_name(char *to, size_t size, const char *name)
 {
 	CLEANUP(free) char *shown = text_printable(name);
+	size_t len = strnlen(shown, size - 1);
+
+	while (len && (shown[len] & 0xc0) == 0x80) /* cut between characters */
+		len--;
+	memcpy(to, shown, len);
+}
+
+int trace_config_add_sink(struct trace_config *config, const char *name, enum framing framing)
+{
 	struct trace_sink *sink;
-	size_t len = strnlen(shown, sizeof(sink->name) - 1);
 
 	if (config->nr_sinks == LIMIT_SINKS)
 		return fail(E2BIG, "more than %d trace buffers", LIMIT_SINKS);
-	while (len && (shown[len] & 0xc0) == 0x80) /* cut between characters */
-		len--;
 	sink = APPEND(config->sinks, config->nr_sinks);
-	memcpy(sink->name, shown, len);
+	set_name(sink->name, sizeof(sink->name), name);
 	sink->framing = framing;
 	return (int)config->nr_sinks - 1;
 }
@@ -62,6 +69,26 @@ int trace_config_add_stream(struct trace_config *config, const struct trace_stre
 	return (int)config->nr_streams - 1;
 }
 
+void trace_config_add_interrupt(struct trace_config *config, int32_t number, const char *name)
+{
+	struct interrupt_name *interrupt;
+
+	if (config->nr_interrupts == MAX_INTERRUPT_NAMES)
+		return;
+	interrupt = APPEND(config->interrupts, config->nr_interrupts);
+	interrupt->number = number;
+	set_name(interrupt->name, sizeof(interrupt->name), name);
+}
+
+const char *trace_config_interrupt(const struct trace_config *config, int32_t number)
+{
+	for (size_t i = 0; i < config->nr_interrupts; i++) {
+		if (config->interrupts[i].number == number)
+			return config->interrupts[i].name;
+	}
+	return NULL;
+}
+
 void trace_config_copy(struct trace_config *to, const struct trace_config *from)
 {
 	*to = (struct trace_config){ .clock_error_ns = from->clock_error_ns };
@@ -69,6 +96,8 @@ void trace_config_copy(struct trace_config *to, const struct trace_config *from)
 		*APPEND(to->sinks, to->nr_sinks) = from->sinks[i];
 	for (size_t i = 0; i < from->nr_streams; i++)
 		*APPEND(to->streams, to->nr_streams) = from->streams[i];
+	for (size_t i = 0; i < from->nr_interrupts; i++)
+		*APPEND(to->interrupts, to->nr_interrupts) = from->interrupts[i];
 }
 
 static bool stream_equal(const struct trace_stream *a, const struct trace_stream *b)
@@ -99,5 +128,6 @@ void trace_config_clear(struct trace_config *config)
 {
 	free(config->sinks);
 	free(config->streams);
+	free(config->interrupts);
 	*config = (struct trace_config){ 0 };
 }

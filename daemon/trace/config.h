@@ -7,6 +7,7 @@
 
 #define SINK_NAME_SIZE 64
 #define FRAME_SIZE 16
+#define MAX_INTERRUPT_NAMES 4096
 
 enum framing {
 	FRAMING_FRAMES, /* 16-byte formatter frames, as an ETR or ETB stores them */
@@ -92,6 +93,12 @@ struct trace_stream {
 	uint32_t regs[UNIT_REGISTERS];
 };
 
+/* For the numbers in scheduling records. */
+struct interrupt_name {
+	int32_t number;
+	char name[64]; /* printable */
+};
+
 struct trace_config {
 	struct trace_sink *sinks;
 	size_t nr_sinks;
@@ -99,12 +106,18 @@ struct trace_config {
 	size_t nr_streams;
 	/* The most by which chunk_time() can be off; 0 if there is no clock. */
 	uint64_t clock_error_ns;
+	struct interrupt_name *interrupts;
+	size_t nr_interrupts;
 };
 
 /* Each returns the new element's index, or fails with -E2BIG past its limit. */
 int trace_config_add_sink(struct trace_config *config, const char *name, enum framing framing);
 /* Also fails if the stream's sink is unknown, or could not separate it from another stream. */
 int trace_config_add_stream(struct trace_config *config, const struct trace_stream *stream);
+/* Past MAX_INTERRUPT_NAMES, the rest stay numbers. */
+void trace_config_add_interrupt(struct trace_config *config, int32_t number, const char *name);
+/* NULL if it has no name. */
+const char *trace_config_interrupt(const struct trace_config *config, int32_t number);
 
 void trace_config_copy(struct trace_config *to, const struct trace_config *from);
 bool trace_config_equal(const struct trace_config *a, const struct trace_config *b);

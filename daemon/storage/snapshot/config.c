@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* The manifest's "buffers", "units" and "clock". */
+/* The manifest's "buffers", "units", "clock" and "interrupts". */
 #include "storage/snapshot/internal.h"
 
 #include "util/log.h"
@@ -24,6 +24,17 @@ static json_t *stream_json(const struct trace_stream *stream)
 	return entry;
 }
 
+static json_t *interrupts_json(const struct trace_config *config)
+{
+	json_t *list = json_array();
+
+	for (size_t i = 0; i < config->nr_interrupts; i++)
+		json_array_append_new(list,
+				      json_pack("{si ss}", "number", config->interrupts[i].number,
+						"name", config->interrupts[i].name));
+	return list;
+}
+
 void config_to_json(const struct trace_config *config, json_t *manifest)
 {
 	json_t *sinks = json_array(), *streams = json_array();
@@ -39,6 +50,8 @@ void config_to_json(const struct trace_config *config, json_t *manifest)
 				      (json_int_t)config->clock_error_ns));
 	json_object_set_new(manifest, "buffers", sinks);
 	json_object_set_new(manifest, "units", streams);
+	if (config->nr_interrupts)
+		json_object_set_new(manifest, "interrupts", interrupts_json(config));
 }
 
 static int read_sink(json_t *entry, struct trace_config *config)
@@ -86,9 +99,20 @@ static int read_stream(json_t *entry, struct trace_config *config)
 	return trace_config_add_stream(config, &stream);
 }
 
+static int read_interrupt(json_t *entry, struct trace_config *config)
+{
+	const char *name;
+	int number;
+	int err = unpack(entry, "an interrupt", "{si ss}", "number", &number, "name", &name);
+
+	if (!err)
+		trace_config_add_interrupt(config, number, name);
+	return err;
+}
+
 int config_from_json(json_t *manifest, struct trace_config *config)
 {
-	json_t *sinks, *streams;
+	json_t *sinks, *streams, *interrupts = json_object_get(manifest, "interrupts");
 	json_int_t error_ns;
 	int err = unpack(manifest, "the layout", "{s{sI} so so}", "clock", "error_ns", &error_ns,
 			 "buffers", &sinks, "units", &streams);
@@ -100,5 +124,7 @@ int config_from_json(json_t *manifest, struct trace_config *config)
 		err = read_sink(json_array_get(sinks, i), config);
 	for (size_t i = 0; err >= 0 && i < json_array_size(streams); i++)
 		err = read_stream(json_array_get(streams, i), config);
+	for (size_t i = 0; err >= 0 && i < json_array_size(interrupts); i++)
+		err = read_interrupt(json_array_get(interrupts, i), config);
 	return MIN(err, 0);
 }
