@@ -72,6 +72,7 @@ struct record {
 			uint64_t start, end; /* addresses; @end is the first one outside */
 			uint64_t offset; /* of @start in the file */
 			struct mapped_file *file;
+			bool writable; /* not kept in snapshots */
 		};
 		uint64_t until_ns;
 	};
