@@ -69,6 +69,60 @@ static int check_pids(const struct capture_settings *settings)
 	return 0;
 }
 
+/* One that could not be read is tried again. */
+static void open_kernel(struct session *session)
+{
+	if (session->kernel_quality.incomplete) {
+		kernel_close(TAKE(session->kernel));
+		quality_clear(&session->kernel_quality);
+	}
+	if (!session->kernel) {
+		session->kernel = kernel_open(session->spaces, &session->kernel_quality);
+		session->kernel_started = false;
+	}
+	quality_merge(&session->quality, &session->kernel_quality);
+}
+
+static int open_sideband(struct session *session)
+{
+	int err = sideband_open(session->spaces, session->only_command ? session->command : 0,
+				record_list_add, &session->undelivered, &session->sideband);
+
+	return err ?: watch(session, sideband_fd(session->sideband));
+}
+
+static int open_capture(struct session *session)
+{
+	const struct capture_settings *settings = &session->settings;
+	int err = filter_open(settings, session->spaces, session->command, &session->filter);
+
+	/* With no names to look up, the hardware comes first, since it is the likelier to fail. */
+	if (!err && !settings_pick_code(settings))
+		err = open_source(session);
+	if (!err && !session->sideband)
+		err = open_sideband(session);
+	if (!err && settings->levels != LEVELS_USER)
+		open_kernel(session);
+	if (!err && !session->source)
+		err = open_source(session);
+	if (err)
+		return err;
+	/* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): source_open() has set it */
+	if (session->source->warning)
+		quality_warn(&session->quality, "%s", session->source->warning);
+	return watch(session, session->source->fd) ?: watch(session, filter_fd(session->filter));
+}
+
+static void close_capture(struct session *session)
+{
+	if (session->source) {
+		epoll_ctl(session->fd, EPOLL_CTL_DEL, session->source->fd, NULL);
+		session->source->ops->close(session->source);
+		session->source = NULL;
+	}
+	filter_close(TAKE(session->filter));
+}
+
 int session_open(const struct capture_settings *settings, char **argv, struct session **session)
 {
 	CLEANUP(session_close) struct session *made = session_new();
@@ -79,27 +133,43 @@ int session_open(const struct capture_settings *settings, char **argv, struct se
 	made->only_command = argv && !settings_pick_processes(settings);
 	if (!err && argv)
 		err = launch_hold(argv, &made->command);
-	err = err ?: filter_open(&made->settings, made->spaces, made->command, &made->filter);
-	/* With no names to look up, the hardware comes first, since it is the likelier to fail. */
-	if (!err && !settings_pick_code(settings))
-		err = open_source(made);
-	if (!err)
-		err = sideband_open(made->spaces, made->only_command ? made->command : 0,
-				    record_list_add, &made->undelivered, &made->sideband);
-	if (!err && settings->levels != LEVELS_USER)
-		made->kernel = kernel_open(made->spaces, &made->quality);
-	if (!err && !made->source)
-		err = open_source(made);
-	if (err)
-		return err;
-	/* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): source_open() has set it */
-	if (made->source->warning)
-		quality_warn(&made->quality, "%s", made->source->warning);
-	err = watch(made, made->source->fd) ?: watch(made, sideband_fd(made->sideband));
-	err = err ?: watch(made, filter_fd(made->filter));
+	err = err ?: open_capture(made);
 	if (!err)
 		*session = TAKE(made);
 	return err;
+}
+
+void session_suspend(struct session *session)
+{
+	/* Closing the source patches the kernel, and the trace so far ran before that. */
+	if (session->started)
+		session_check_kernel(session);
+	session->started = false;
+	close_capture(session);
+}
+
+bool session_can_resume(const struct session *session, const struct capture_settings *settings)
+{
+	return !session->kernel || settings->levels != LEVELS_USER;
+}
+
+int session_resume(struct session *session, const struct capture_settings *settings)
+{
+	int err = settings_check(settings, false) ?: check_pids(settings);
+
+	if (err)
+		return err;
+	session->settings = *settings;
+	quality_clear(&session->quality);
+	session_catch_up(session);
+	err = open_capture(session);
+	if (err) {
+		CLEANUP(free) char *why = xstrdup(failure());
+
+		close_capture(session);
+		return fail(-err, "%s", why);
+	}
+	return 0;
 }
 
 int session_replay(const char *path, const char *symfs, bool loop, uint64_t rate,
@@ -124,9 +194,7 @@ void session_close(struct session *session)
 		return;
 	if (session->command > 0 && !session->started)
 		launch_abandon(session->command);
-	if (session->source)
-		session->source->ops->close(session->source);
-	filter_close(session->filter);
+	close_capture(session);
 	sideband_close(session->sideband);
 	kernel_close(session->kernel);
 	input_close(session->input);
@@ -134,6 +202,7 @@ void session_close(struct session *session)
 	cleanup_close(&session->fd);
 	record_list_clear(&session->undelivered);
 	quality_clear(&session->quality);
+	quality_clear(&session->kernel_quality);
 	free(session);
 }
 
@@ -141,8 +210,12 @@ int session_start(struct session *session)
 {
 	int err;
 
-	if (session->kernel)
+	/* What was patched while the session was suspended spoils no trace. */
+	if (session->kernel && session->kernel_started)
+		kernel_refresh(session->kernel, true);
+	else if (session->kernel)
 		kernel_start(session->kernel);
+	session->kernel_started = true;
 	err = session->source->ops->start(session->source);
 	if (!err && session->command)
 		err = launch_release(session->command);
@@ -153,7 +226,7 @@ int session_start(struct session *session)
 /* Trace that was decoded before a patch was noticed may be wrong, so that counts as a gap. */
 static void refresh_kernel(struct session *session, bool all)
 {
-	if (!session->kernel || !kernel_refresh(session->kernel, all))
+	if (!session->kernel || !session->source || !kernel_refresh(session->kernel, all))
 		return;
 	quality_warn(&session->quality,
 		     "the kernel has patched its code, as for a tracepoint; trace of the patched "
@@ -177,9 +250,10 @@ int session_read(struct session *session, record_handler handler, void *context)
 {
 	struct source *source = session->source;
 	struct record record;
-	int got;
+	int got = 0;
 
-	while ((got = source->ops->read(source, &record)) > 0 && record.kind != RECORD_TRACE) {
+	while (source && (got = source->ops->read(source, &record)) > 0 &&
+	       record.kind != RECORD_TRACE) {
 		handler(context, &record);
 		record_put(&record);
 	}

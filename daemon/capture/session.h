@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: MIT */
-/* One capture: a source of trace, its side-band, and the address spaces that decode it. */
+/*
+ * A source of trace, its side-band, and the address spaces that decode it.  A session can be
+ * suspended between captures: the source is closed, and the side-band goes on.
+ */
 #ifndef CSMON_CAPTURE_SESSION_H
 #define CSMON_CAPTURE_SESSION_H
 
@@ -7,7 +10,7 @@
 #include "capture/settings.h"
 
 struct session {
-	struct source *source; /* for its name, config, flush(), stop() and health() */
+	struct source *source; /* for name, config, flush(), stop(), health(); NULL if suspended */
 	struct addr_spaces *spaces;
 	int fd; /* readable when session_read() has work to do */
 	/* The command that it launched, or 0.  Once started, it is the caller's to wait for. */
@@ -16,14 +19,14 @@ struct session {
 
 	/* private */
 	struct capture_settings settings;
-	struct quality quality;
+	struct quality quality, kernel_quality;
 	struct filter *filter;
 	struct sideband *sideband;
 	struct kernel *kernel;
 	struct input *input;
 	struct record_list undelivered; /* side-band */
 	unsigned int sideband_gaps;
-	bool started;
+	bool started, kernel_started;
 };
 
 /*
@@ -36,6 +39,13 @@ int session_replay(const char *path, const char *symfs, bool loop, uint64_t rate
 		   struct session **session);
 void session_close(struct session *session);
 DEFINE_CLEANUP(struct session *, session_close)
+
+/* Gives up the hardware.  No chunk may be on loan.  session_read() is still due, for side-band. */
+void session_suspend(struct session *session);
+/* False if the settings leave out the kernel, whose mappings would keep snapshots for root alone. */
+bool session_can_resume(const struct session *session, const struct capture_settings *settings);
+/* Claims the hardware again, for session_start().  Fails as session_open(), and stays suspended. */
+int session_resume(struct session *session, const struct capture_settings *settings);
 
 /* Starts tracing, then the command. */
 int session_start(struct session *session);

@@ -52,6 +52,7 @@ void monitor_configure(struct monitor *monitor)
 void monitor_attach(struct monitor *monitor, struct session *session)
 {
 	monitor->session = session;
+	monitor->suspended = NULL;
 	monitor->source_name = session->source->name;
 	monitor->resumed = xcalloc(session->source->config.nr_sinks, sizeof(bool));
 	decode_thread_attach(monitor->decoding, session);
@@ -87,7 +88,13 @@ void monitor_detach(struct monitor *monitor)
 	}
 	monitor->has_loans = false;
 	free(TAKE(monitor->resumed));
-	monitor->session = NULL;
+	monitor->suspended = TAKE(monitor->session);
+}
+
+void monitor_forget(struct monitor *monitor)
+{
+	history_clear(&monitor->history);
+	monitor->suspended = NULL;
 }
 
 /* The time without capture is a gap before each sink's next chunk. */
@@ -135,7 +142,10 @@ void monitor_push(void *context, const struct record *record)
 		mark_resumption(monitor, record->chunk);
 		monitor->has_loans |= !!record->chunk->loan;
 	}
-	monitor->waiting = decode_thread_push(monitor->decoding, record);
+	if (monitor->tap)
+		monitor->tap(monitor->tap_context, record);
+	if (monitor->session)
+		monitor->waiting = decode_thread_push(monitor->decoding, record);
 	set_history_limit(monitor);
 	history_add(&monitor->history, record);
 	if (record->kind == RECORD_TRACE && monitor->has_loans)

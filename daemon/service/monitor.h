@@ -23,11 +23,14 @@ struct monitor_options {
 
 struct monitor {
 	struct decode_thread *decoding;
-	struct session *session; /* NULL between sessions */
+	struct session *session; /* NULL between captures */
+	record_handler tap; /* for the owner to set: it gets every record too; may be NULL */
+	void *tap_context;
 
 	/* private */
 	struct monitor_options options;
 	const struct config *config;
+	struct session *suspended; /* between captures: the one whose records history holds */
 	struct history history;
 	struct saver *saver;
 	uint64_t waiting; /* bytes in the backlog, as of the latest record */
@@ -50,10 +53,15 @@ int monitor_start(const struct monitor_options *options, const struct config *co
 void monitor_stop(struct monitor *monitor);
 void monitor_configure(struct monitor *monitor);
 
-/* @session is lent until monitor_detach(). */
+/* Starts a capture.  @session is lent until monitor_forget() or monitor_stop(). */
 void monitor_attach(struct monitor *monitor, struct session *session);
-/* Stops the source, takes its last records, drops the history, and waits until no chunk is on loan. */
+/*
+ * Stops the source, takes its last records, and waits until no chunk is on loan.  History stays, and
+ * the session's side-band is still to be pushed.  The next capture must be of the same session.
+ */
 void monitor_detach(struct monitor *monitor);
+/* After that: drops the history, so that the session may be closed. */
+void monitor_forget(struct monitor *monitor);
 
 /* A record_handler, for session_read(). */
 void monitor_push(void *monitor, const struct record *record);
