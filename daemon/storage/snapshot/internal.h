@@ -55,6 +55,7 @@ struct snapshot_writer {
 	size_t index_len;
 	struct record_list sideband;
 	struct sched_writer *sched; /* NULL until there is a batch */
+	struct cutter *cutter; /* NULL unless it is to keep what fits */
 };
 
 struct snapshot_reader {
@@ -125,9 +126,27 @@ int sched_add(struct snapshot_writer *snapshot, const struct record *record);
 /* Writes the batches that wait, as far as they start by @until_ns. */
 int sched_write_until(struct snapshot_writer *snapshot, uint64_t until_ns);
 int sched_finish(struct snapshot_writer *snapshot, json_t *manifest);
+/* A place in the file, after a whole batch. */
+struct sched_mark {
+	uint64_t size;
+	uint32_t crc;
+};
+
+int sched_mark(struct snapshot_writer *snapshot, struct sched_mark *mark);
+/* Forgets all that came after @mark.  The caller shortens the file, and adds no further batch. */
+void sched_rewind(struct snapshot_writer *snapshot, const struct sched_mark *mark);
 void sched_writer_free(struct sched_writer *writer);
 void sched_open(struct snapshot_reader *reader, json_t *manifest);
 bool sched_read(struct snapshot_reader *reader, struct record *record);
+
+/* cut.c.  These are called in this order, and do nothing with NULL. */
+int cutter_after_chunk(struct cutter *cutter);
+int cutter_end_trace(struct cutter *cutter);
+/* What is written from here on describes the trace, so it is written again if that shrinks. */
+void cutter_begin_manifest(struct cutter *cutter);
+/* After that failed with @err: 0 if it has been removed, and there is now more room. */
+int cutter_undo_manifest(struct cutter *cutter, int err);
+void cutter_free(struct cutter *cutter);
 
 /* arm.c */
 int arm_view_write(struct snapshot_writer *writer, const struct trigger *trigger, json_t *manifest);

@@ -182,6 +182,25 @@ int sched_finish(struct snapshot_writer *snapshot, json_t *manifest)
 	return err;
 }
 
+int sched_mark(struct snapshot_writer *snapshot, struct sched_mark *mark)
+{
+	const struct sched_writer *writer = snapshot->sched;
+	int err = writer ? write_buffer(snapshot) : 0;
+
+	*mark = (struct sched_mark){ writer ? writer->size : 0, writer ? writer->crc : 0 };
+	return err;
+}
+
+void sched_rewind(struct snapshot_writer *snapshot, const struct sched_mark *mark)
+{
+	sched_writer_free(TAKE(snapshot->sched));
+	if (!mark->size)
+		return;
+	snapshot->sched = xcalloc(1, sizeof(*snapshot->sched));
+	snapshot->sched->size = mark->size;
+	snapshot->sched->crc = mark->crc;
+}
+
 void sched_writer_free(struct sched_writer *writer)
 {
 	if (writer)

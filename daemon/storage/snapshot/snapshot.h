@@ -25,6 +25,21 @@ int snapshot_finish(struct snapshot_writer *writer, const struct trigger *trigge
 void snapshot_writer_free(struct snapshot_writer *writer);
 DEFINE_CLEANUP(struct snapshot_writer *, snapshot_writer_free)
 
+/*
+ * To be called at once after snapshot_begin(), whose directory must be able to truncate.  If a write
+ * then fails, snapshot_finish() may still be called.  It keeps the trace from before, or as much of
+ * that as leaves room for the code, and marks the snapshot as cut short.
+ */
+void snapshot_keep_what_fits(struct snapshot_writer *writer);
+/* Has such a snapshot marked as cut short for another reason. */
+void snapshot_cut_short(struct snapshot_writer *writer, const char *why);
+/* NULL unless it is cut short. */
+const char *snapshot_why_cut(const struct snapshot_writer *writer);
+/* The bytes of trace that it holds. */
+uint64_t snapshot_trace_size(const struct snapshot_writer *writer);
+/* Whether the snapshot in the directory @dir holds kernel code, or cannot be read. */
+bool snapshot_has_kernel(int dir);
+
 /* A part of history with all that decodes it, unaffected by later capture. */
 struct history_slice {
 	struct trace_config config;

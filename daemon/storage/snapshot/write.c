@@ -3,6 +3,7 @@
 
 #include <time.h>
 
+#include "util/file.h"
 #include "util/limits.h"
 #include "util/log.h"
 
@@ -54,6 +55,14 @@ int snapshot_begin(struct dir_writer *out, const struct trace_config *config,
 	return err;
 }
 
+static int add_chunk(struct snapshot_writer *writer, const struct chunk *chunk)
+{
+	int err = sched_write_until(writer, chunk->end_ns ?: TIME_NEVER);
+
+	err = err ?: chunks_write(writer, chunk);
+	return err ?: cutter_after_chunk(writer->cutter);
+}
+
 int snapshot_add(struct snapshot_writer *writer, const struct record *record)
 {
 	const struct chunk *chunk = record_chunk(record);
@@ -63,13 +72,12 @@ int snapshot_add(struct snapshot_writer *writer, const struct record *record)
 	if (writer->reference_scan)
 		pipeline_push(writer->reference_scan, record);
 	if (chunk)
-		return sched_write_until(writer, chunk->end_ns ?: TIME_NEVER) ?:
-			       chunks_write(writer, chunk);
+		return add_chunk(writer, chunk);
 	sideband_keep(writer, record);
 	return 0;
 }
 
-static json_t *preamble(const struct trigger *trigger, const struct quality *quality)
+static json_t *preamble(const struct trigger *trigger)
 {
 	json_t *manifest = json_pack("{si ss}", "format", SNAPSHOT_FORMAT, "csmon", CSMON_VERSION);
 	json_t *why = json_pack("{ss ss si}", "kind", trigger->kind ?: "user", "detail",
@@ -81,33 +89,38 @@ static json_t *preamble(const struct trigger *trigger, const struct quality *qua
 		json_set_text(why, "signal", trigger->signal);
 	json_set_count(manifest, "time", time(NULL));
 	json_object_set_new(manifest, "trigger", why);
-	json_set_texts(manifest, "warnings", quality->warnings, quality->nr_warnings);
-	json_object_set_new(manifest, "incomplete", json_boolean(quality->incomplete));
 	return manifest;
 }
 
-int snapshot_finish(struct snapshot_writer *writer, const struct trigger *trigger,
-		    const struct quality *quality)
+static void quality_to_json(const struct snapshot_writer *writer, const struct quality *given,
+			    json_t *manifest)
 {
-	CLEANUP(json_decref) json_t *manifest = preamble(trigger, quality);
-	CLEANUP(free) char *text = NULL;
-	struct thread_info thread;
-	int err;
+	CLEANUP(quality_clear) struct quality quality = { 0 };
 
-	if (writer->reference_scan)
-		pipeline_finish(writer->reference_scan);
-	/* This marks its process as used: a watched thread may have left only scheduling records. */
-	if (trigger->tid)
-		addr_spaces_thread(writer->spaces, trigger->tid, trigger->start_ns, &thread);
-	config_to_json(&writer->config, manifest);
-	processes_to_json(writer, manifest);
-	err = chunks_finish(writer, manifest);
+	if (snapshot_why_cut(writer)) {
+		quality_incomplete(&quality, "the recording was cut short: %s",
+				   snapshot_why_cut(writer));
+		json_object_set_new(manifest, "cut_short", json_true());
+	}
+	quality_merge(&quality, given);
+	json_set_texts(manifest, "warnings", quality.warnings, quality.nr_warnings);
+	json_object_set_new(manifest, "incomplete", json_boolean(quality.incomplete));
+}
+
+/* All that depends on where the trace ends.  It changes nothing in @head, and may be repeated. */
+static int write_manifest(struct snapshot_writer *writer, const struct trigger *trigger,
+			  const struct quality *quality, json_t *head)
+{
+	CLEANUP(json_decref) json_t *manifest = json_copy(head);
+	CLEANUP(free) char *text = NULL;
+	int err = chunks_finish(writer, manifest);
+
 	err = err ?: sideband_write(writer, manifest);
 	err = err ?: sched_finish(writer, manifest);
-	err = err ?: images_write(writer, manifest);
 	err = err ?: arm_view_write(writer, trigger, manifest);
 	if (err)
 		return err;
+	quality_to_json(writer, quality, manifest);
 	json_set_count(manifest, "crc32", manifest_checksum(manifest));
 	text = json_dumps(manifest, JSON_INDENT(1));
 	if (strlen(text) > LIMIT_MANIFEST || HASH_COUNT(writer->images) > LIMIT_IMAGES)
@@ -115,6 +128,48 @@ int snapshot_finish(struct snapshot_writer *writer, const struct trigger *trigge
 				   "narrow it with a filter");
 	err = writer->out->append(writer->out, MANIFEST_NAME, text, strlen(text));
 	return err ?: writer->out->append(writer->out, MANIFEST_NAME, "\n", 1);
+}
+
+int snapshot_finish(struct snapshot_writer *writer, const struct trigger *trigger,
+		    const struct quality *quality)
+{
+	CLEANUP(json_decref) json_t *manifest = preamble(trigger);
+	struct thread_info thread;
+	int err = cutter_end_trace(writer->cutter);
+
+	if (err)
+		return err;
+	if (writer->reference_scan)
+		pipeline_finish(writer->reference_scan);
+	/* This marks its process as used: a watched thread may have left only scheduling records. */
+	if (trigger->tid)
+		addr_spaces_thread(writer->spaces, trigger->tid, trigger->start_ns, &thread);
+	config_to_json(&writer->config, manifest);
+	processes_to_json(writer, manifest);
+	err = images_write(writer, manifest);
+	cutter_begin_manifest(writer->cutter);
+	while (!err && (err = write_manifest(writer, trigger, quality, manifest)))
+		err = cutter_undo_manifest(writer->cutter, err);
+	return err;
+}
+
+uint64_t snapshot_trace_size(const struct snapshot_writer *writer)
+{
+	return writer->trace_size;
+}
+
+bool snapshot_has_kernel(int dir)
+{
+	CLEANUP(close) int fd = file_open_regular(dir, MANIFEST_NAME, O_NOFOLLOW);
+	CLEANUP(json_decref) json_t *manifest = NULL;
+	CLEANUP(free) char *text = NULL;
+	const json_t *kernel;
+	size_t len;
+
+	if (fd >= 0 && !file_read_whole(fd, MANIFEST_NAME, LIMIT_MANIFEST + 1, &text, &len))
+		manifest = json_loadb(text, len, 0, NULL);
+	kernel = json_object_get(manifest, "kernel");
+	return !json_is_array(kernel) || json_array_size(kernel);
 }
 
 void snapshot_writer_free(struct snapshot_writer *writer)
@@ -138,6 +193,7 @@ void snapshot_writer_free(struct snapshot_writer *writer)
 	trace_config_clear(&writer->config);
 	record_list_clear(&writer->sideband);
 	sched_writer_free(writer->sched);
+	cutter_free(writer->cutter);
 	free(writer->index_text);
 	free(writer->open_runs);
 	free(writer->runs);
