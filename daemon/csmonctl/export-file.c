@@ -1,14 +1,25 @@
 // SPDX-License-Identifier: MIT
 #include "csmonctl/export-file.h"
 
+#include <dirent.h>
 #include <fcntl.h>
 #include <libgen.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <sys/xattr.h>
 #include <unistd.h>
 
 #include "util/log.h"
+
+#define ACCESS_ACL "system.posix_acl_access"
+#define NO_GROUP ((gid_t)-1)
+
+/* Who can read the input, besides this user. */
+struct readers {
+	bool none;
+	gid_t group; /* NO_GROUP for everyone */
+};
 
 static char *target;
 static char *volatile aside; /* where it is written until it is whole */
@@ -21,7 +32,75 @@ static void give_up(int number)
 	raise(number);
 }
 
-static int open_aside(mode_t mode)
+/* Keeps those who have the rights @need on @path, given as for others.  An ACL may deny anyone. */
+static void narrow(struct readers *readers, const char *path, mode_t need)
+{
+	struct stat st;
+
+	if (stat(path, &st) || (st.st_mode >> 3 & need) != need ||
+	    getxattr(path, ACCESS_ACL, NULL, 0) > 0) {
+		readers->none = true;
+	} else if ((st.st_mode & need) != need) {
+		readers->none |= readers->group != NO_GROUP && readers->group != st.st_gid;
+		readers->group = st.st_gid;
+	}
+}
+
+static void narrow_to_entries(struct readers *readers, const char *dir)
+{
+	DIR *entries = opendir(dir);
+	const struct dirent *entry;
+
+	readers->none |= !entries;
+	while (!readers->none && (entry = readdir(entries))) {
+		CLEANUP(free) char *path = xasprintf("%s/%s", dir, entry->d_name);
+
+		if (strcmp(entry->d_name, "..") != 0)
+			narrow(readers, path, S_IROTH);
+	}
+	if (entries)
+		closedir(entries);
+}
+
+/* A snapshot may be named by its manifest, which stands for the whole directory. */
+static bool is_manifest(const char *path)
+{
+	const char *name = strrchr(path, '/') + 1;
+
+	return !strcmp(name, "csmon.json") || !strcmp(name, "snapshot.ini");
+}
+
+static struct readers readers_of(const char *input, bool is_dir)
+{
+	CLEANUP(free) char *path = realpath(input, NULL);
+	struct readers readers = { !path, NO_GROUP };
+
+	if (!path)
+		return readers;
+	narrow(&readers, path, is_dir ? S_IXOTH : S_IROTH);
+	if (is_dir || is_manifest(path))
+		narrow_to_entries(&readers, is_dir ? path : dirname(strdupa(path)));
+	for (char *above = path; strcmp(above, "/") != 0;) {
+		above = dirname(above);
+		narrow(&readers, above, S_IXOTH);
+	}
+	return readers;
+}
+
+/* The directory's default ACL would let further users in, once the group may read. */
+static mode_t allowed_mode(int fd, struct readers readers)
+{
+	if (readers.none)
+		return 0600;
+	if (readers.group == NO_GROUP)
+		return 0644;
+	if (fchown(fd, (uid_t)-1, readers.group) ||
+	    (fremovexattr(fd, ACCESS_ACL) && errno != ENODATA && errno != ENOTSUP))
+		return 0600;
+	return 0640;
+}
+
+static int open_aside(struct readers readers)
 {
 	static const int signals[] = { SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGPIPE };
 	CLEANUP(free) char *copy = xstrdup(target);
@@ -38,7 +117,7 @@ static int open_aside(mode_t mode)
 	aside = path;
 	fd = mkostemp(path, O_CLOEXEC);
 	if (fd >= 0)
-		fchmod(fd, mode & ~mask);
+		fchmod(fd, allowed_mode(fd, readers) & ~mask);
 	return fd;
 }
 
@@ -58,7 +137,7 @@ int export_file_open(const char *path, const char *input, FILE **out)
 	else if (exists && !S_ISREG(old.st_mode))
 		fd = open(path, O_WRONLY | O_CLOEXEC);
 	else
-		fd = open_aside(0600 | (source.st_mode & 0066));
+		fd = open_aside(readers_of(input, S_ISDIR(source.st_mode)));
 	*out = fd < 0 ? NULL : fdopen(fd, "w");
 	return *out ? 0 : fail_errno("cannot write %s: %m", path);
 }

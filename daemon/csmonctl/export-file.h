@@ -6,8 +6,8 @@
 #include <stdio.h>
 
 /*
- * "-", a pipe or a device is written directly.  Others may read the file only as far as they may
- * read @input, which it must not replace.
+ * "-", a pipe or a device is written directly.  Others may read the file only if they can reach and
+ * read all of @input, which it must not replace.
  */
 int export_file_open(const char *path, const char *input, FILE **out);
 /* Puts the file in its place unless @err, which it returns, says that it is incomplete. */
