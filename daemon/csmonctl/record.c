@@ -12,9 +12,9 @@
 
 static const char help[] =
 	"Usage: csmonctl record [-o DIR] [OPTIONS] -- COMMAND [ARGUMENT]...\n\n"
-	"Traces the whole run of COMMAND and its children into a snapshot, and prints the\n"
-	"path. It borrows the hardware from the service if that is running, and pauses\n"
-	"COMMAND whenever the disk falls behind. It needs root.\n\n"
+	"Traces COMMAND and all that it starts into a snapshot, until the last of them\n"
+	"ends, and prints the path. It borrows the hardware from the service if that is\n"
+	"running, and pauses COMMAND whenever the disk falls behind. It needs root.\n\n"
 	"  -o, --output DIR    A new directory (default: in " DEFAULT_STATE_DIR "/snapshots)\n"
 	"  --cpus LIST         Such as 0-3,6 (default all)\n"
 	"  --levels WHICH      user, kernel or both (default user)\n"
@@ -34,8 +34,13 @@ static const char help[] =
 	"  --source NAME       auto, module or perf (default auto)\n\n"
 	"Example: csmonctl record -o sort --start main -- ./sort input.txt\n";
 
+/* The trace leaves others one part in so many of the room that it found, or this much. */
+#define KEEP_FREE_SHARE 16
+#define KEEP_FREE_MAX (256 * MIB)
+
 struct recording {
 	struct run run;
+	struct guard *guard;
 	struct atomic_dir *dir;
 	struct snapshot_writer *writer;
 	struct quality quality;
@@ -48,8 +53,7 @@ struct recording {
 
 	/* A thread writes the records, so that reading the hardware waits for no disk. */
 	struct workqueue *writing;
-	int write_err; /* atomic */
-	char *write_failure;
+	bool write_failed; /* atomic */
 };
 
 struct write_job {
@@ -62,19 +66,18 @@ static void cleanup_recording(struct recording *r)
 	run_close(&r->run);
 	snapshot_writer_free(r->writer);
 	atomic_dir_free(r->dir);
+	guard_stop(r->guard);
 	quality_clear(&r->quality);
-	free(r->write_failure);
 }
 
 static void write_record(void *context)
 {
 	CLEANUP(free) struct write_job *job = context;
 	struct recording *r = job->recording;
-	int err = r->write_failure ? 0 : snapshot_add(r->writer, &job->record);
 
-	if (err) {
-		r->write_failure = xstrdup(failure());
-		__atomic_store_n(&r->write_err, err, __ATOMIC_RELAXED);
+	if (!r->write_failed && snapshot_add(r->writer, &job->record)) {
+		snapshot_cut_short(r->writer, failure());
+		__atomic_store_n(&r->write_failed, true, __ATOMIC_RELAXED);
 	}
 	record_put(&job->record);
 }
@@ -120,6 +123,7 @@ static int step(struct recording *r)
 	return source->ops->strobe(source, table->strobes, table->count) ?: got;
 }
 
+/* A failure after some trace has come only cuts the recording short. */
 static int capture(struct recording *r)
 {
 	int got, err = workqueue_start("csmon-write", &r->writing);
@@ -127,44 +131,74 @@ static int capture(struct recording *r)
 	if (err)
 		return err;
 	got = session_start(r->run.session) ?: 1;
-	while (got > 0 && !__atomic_load_n(&r->write_err, __ATOMIC_RELAXED))
+	while (got > 0) {
+		r->run.enough = __atomic_load_n(&r->write_failed, __ATOMIC_RELAXED);
 		got = step(r);
+	}
 	workqueue_stop(TAKE(r->writing));
-	return r->write_err ? fail(-r->write_err, "%s", r->write_failure) : got;
+	if (!got || !r->bytes)
+		return got;
+	snapshot_cut_short(r->writer, failure());
+	return 0;
 }
 
-static void print_outcome(const struct recording *r, const char *ending)
+static int print_outcome(const struct recording *r, const char *ending)
 {
-	log_info("%s; recorded %s of trace; gaps: %s", ending, text_bytes(r->bytes).s,
-		 gaps_text(r->gaps).s);
+	const char *why_cut = snapshot_why_cut(r->writer);
+
+	if (!why_cut)
+		log_info("%s; recorded %s of trace; gaps: %s", ending, text_bytes(r->bytes).s,
+			 gaps_text(r->gaps).s);
 	if (r->run.paused_ns)
 		log_info("the command was paused for %s while its trace was written",
 			 text_duration(r->run.paused_ns).s);
 	if (r->strobed)
 		log_info("the heaviest threads were strobed, so their figures are estimates");
 	puts(r->dir->path);
+	if (why_cut)
+		return fail(EIO,
+			    "%s; the recording is cut short, and keeps the first %s of trace: %s",
+			    ending, text_bytes(snapshot_trace_size(r->writer)).s, why_cut);
+	return 0;
+}
+
+/* Where -o cannot be written, that is said before the service is disturbed. */
+static int open_recording(struct recording *r, const char *path,
+			  const struct capture_settings *settings, char **argv)
+{
+	bool kernel = settings->levels != LEVELS_USER;
+	int err = guard_start(&r->guard);
+
+	if (!err && path)
+		err = atomic_dir_create(path, &r->dir);
+	err = err ?: run_open(&r->run, settings, argv);
+	if (!err && !path)
+		err = store_create(&(struct store){ DEFAULT_STATE_DIR }, NULL, kernel, &r->dir);
+	if (err)
+		return err;
+	r->run.guard = r->guard;
+	guard_set_remains(r->guard, r->dir->aside);
+	if (!r->dir->keep_free && atomic_dir_room(r->dir) != UINT64_MAX)
+		r->dir->keep_free = MIN(atomic_dir_room(r->dir) / KEEP_FREE_SHARE, KEEP_FREE_MAX);
+	err = snapshot_begin(&r->dir->out, &r->run.session->source->config, r->run.session->spaces,
+			     kernel || !r->run.session->only_command, &r->writer);
+	if (!err)
+		snapshot_keep_what_fits(r->writer);
+	return err;
 }
 
 static int record_run(const char *path, const struct capture_settings *settings, char **argv)
 {
 	CLEANUP(recording) struct recording r = { .run = { .lease = -1, .signals = -1 } };
 	CLEANUP(free) char *ending = NULL;
-	bool kernel = settings->levels != LEVELS_USER;
 	struct trigger trigger = { "record" };
-	struct session *session;
-	int err = path ? atomic_dir_create(path, &r.dir) : 0;
+	int err = open_recording(&r, path, settings, argv);
 
-	err = err ?: run_open(&r.run, settings, argv);
-	if (!err && !path)
-		err = store_create(&(struct store){ DEFAULT_STATE_DIR }, NULL, kernel, &r.dir);
 	if (err)
 		return err;
-	session = r.run.session;
-	trigger.tid = session->only_command ? session->command : 0;
-	err = snapshot_begin(&r.dir->out, &session->source->config, session->spaces,
-			     kernel || !session->only_command, &r.writer);
+	trigger.tid = r.run.session->only_command ? r.run.session->command : 0;
 	start_strobing(&r, settings->max_rate);
-	err = err ?: capture(&r);
+	err = capture(&r);
 	strober_free(TAKE(r.strober));
 	if (err)
 		return err;
@@ -178,10 +212,12 @@ static int record_run(const char *path, const struct capture_settings *settings,
 			    "%s, and left no trace: if the filters are right, run "
 			    "`csmonctl doctor`",
 			    ending);
-	err = snapshot_finish(r.writer, &trigger, &r.quality) ?: atomic_dir_commit(r.dir);
-	if (!err)
-		print_outcome(&r, ending);
-	return err;
+	r.dir->keep_free = 0;
+	err = snapshot_finish(r.writer, &trigger, &r.quality);
+	if (!err && path)
+		atomic_dir_give_to_caller(r.dir, settings->levels != LEVELS_USER);
+	err = err ?: atomic_dir_commit(r.dir);
+	return err ?: print_outcome(&r, ending);
 }
 
 int record_main(int argc, char **argv)

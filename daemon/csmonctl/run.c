@@ -21,6 +21,8 @@
 #define MAX_BYTES (128 * MIB)
 #define POLL_MS 10
 #define IDLE_POLL_MS 1000
+/* Descendants that end within this time of their command are not worth a word. */
+#define LINGER_NS NSEC_PER_SEC
 #define READER_NICENESS (-10)
 
 /* A key's option has hyphens for its underscores. */
@@ -76,7 +78,9 @@ int run_open(struct run *run, const struct capture_settings *settings, char **ar
 	run->signals = signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK);
 	if (run->signals < 0)
 		return fail_errno("cannot wait for signals: %m");
-	err = client_lease(&run->lease);
+	run->command_name = argv ? text_printable(argv[0]) : NULL;
+	err = argv ? family_open(&run->family) : 0;
+	err = err ?: client_lease(&run->lease);
 	err = err ?: session_open(settings, argv, &run->session);
 	/* The command has been forked, so it inherits none of these. */
 	signal(SIGXFSZ, SIG_IGN);
@@ -85,10 +89,10 @@ int run_open(struct run *run, const struct capture_settings *settings, char **ar
 }
 
 /* The address spaces hold exactly the command and its descendants, as of the last read. */
-static void signal_family(const struct run *run, int number)
+static void pause_family(const struct run *run)
 {
 	for (const struct process *p = run->session->spaces->alive; p; p = p->hh.next)
-		kill(p->pid, number);
+		guard_pause(run->guard, p->pid);
 }
 
 static void set_paused(struct run *run, bool paused)
@@ -96,9 +100,12 @@ static void set_paused(struct run *run, bool paused)
 	if (!run->session->only_command || (!paused && !run->paused_since_ns))
 		return;
 	/* Repeated while paused, to catch children that were being forked. */
-	signal_family(run, paused ? SIGSTOP : SIGCONT);
-	if (!paused)
+	if (paused) {
+		pause_family(run);
+	} else {
+		guard_resume(run->guard);
 		run->paused_ns += now_ns() - run->paused_since_ns;
+	}
 	run->paused_since_ns = paused ? run->paused_since_ns ?: now_ns() : 0;
 }
 
@@ -115,7 +122,25 @@ static void regulate(struct run *run)
 					health.ring_percent > PAUSE_RING_PERCENT));
 }
 
-/* The first signal is passed to the command, and capture goes on until that exits. */
+/* Once the command has ended: whether to wait no longer for what it started. */
+static bool family_is_done(struct run *run)
+{
+	run->command_ended_ns = run->command_ended_ns ?: now_ns();
+	if (!family_is_running(&run->family))
+		return true;
+	if (now_ns() - run->command_ended_ns < LINGER_NS)
+		return false;
+	if (!run->command_signalled && !run->said_waiting) {
+		CLEANUP(free) char *ending = run_describe_end(run, run->command_name);
+
+		log_info("%s; waiting for what it started: %s; Ctrl-C stops waiting", ending,
+			 family_describe(&run->family).s);
+		run->said_waiting = true;
+	}
+	return run->command_signalled;
+}
+
+/* The first signal is passed to the command, if that still runs.  Any other ends the capture. */
 static bool should_end(struct run *run)
 {
 	int32_t command = run->session->command;
@@ -124,16 +149,30 @@ static bool should_end(struct run *run)
 
 	while (read(run->signals, &info, sizeof(info)) == sizeof(info)) {
 		if (info.ssi_signo == SIGCHLD) {
-			end |= command && waitpid(command, &run->command_status, WNOHANG) > 0;
+			if (command)
+				family_reap(&run->family, command, &run->command_status);
 			continue;
 		}
-		end |= !command || run->command_signalled;
+		end |= !command || run->command_signalled || run->command_status != -1;
 		/* A terminal has sent its own to the whole group. */
 		if (command && !end && info.ssi_code != SI_KERNEL)
 			kill(command, (int)info.ssi_signo);
 		run->command_signalled = true;
 	}
-	return end;
+	return end || (run->command_status != -1 && family_is_done(run));
+}
+
+static int end_tracing(struct run *run)
+{
+	struct source *source = run->session->source;
+
+	run->ended = true;
+	if (run->session->command) {
+		family_reap(&run->family, run->session->command, &run->command_status);
+		if (family_is_running(&run->family))
+			run->still_running = family_describe(&run->family);
+	}
+	return source->ops->stop(source);
 }
 
 int run_step(struct run *run, record_handler handler, void *context)
@@ -142,13 +181,10 @@ int run_step(struct run *run, record_handler handler, void *context)
 	struct pollfd fds[] = { { run->signals, POLLIN },
 				{ run->wake_fd, POLLIN },
 				{ run->session->fd, POLLIN } };
-	struct source *source = run->session->source;
 	int got = 0;
 
-	if (!run->ended && should_end(run)) {
-		run->ended = true;
-		got = source->ops->stop(source);
-	}
+	if (!run->ended && should_end(run))
+		got = end_tracing(run);
 	if (!got && room)
 		got = session_read(run->session, handler, context);
 	regulate(run);
@@ -165,6 +201,9 @@ void run_quality(const struct run *run, struct quality *quality)
 	struct source_health health;
 
 	source->ops->health(source, &health);
+	if (*run->still_running.s && run->session->only_command)
+		quality_incomplete(quality, "tracing ended while these were still running: %s",
+				   run->still_running.s);
 	quality_merge(quality, session_quality(run->session));
 	for (size_t i = 0; i < health.nr_untraced; i++)
 		quality_warn(quality, "CPU %d was not traced: %s", health.untraced[i].cpu,
@@ -193,4 +232,6 @@ void run_close(struct run *run)
 	cleanup_close(&run->lease);
 	cleanup_close(&run->signals);
 	run->lease = run->signals = -1;
+	family_close(&run->family);
+	free(TAKE(run->command_name));
 }

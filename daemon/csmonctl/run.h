@@ -1,11 +1,13 @@
 /* SPDX-License-Identifier: MIT */
-/* A capture that csmonctl runs itself, until its command ends or the user interrupts it. */
+/* A capture that csmonctl runs itself, until its command and all that it started have ended. */
 #ifndef CSMON_CSMONCTL_RUN_H
 #define CSMON_CSMONCTL_RUN_H
 
 #include <getopt.h>
 
 #include "capture/session.h"
+#include "csmonctl/family.h"
+#include "csmonctl/guard.h"
 
 /* next_option() returns this plus the index into settings_keys. */
 #define OPTION_SETTING 0x1000
@@ -20,18 +22,23 @@ struct run {
 	struct session *session;
 	bool ended; /* tracing has stopped; what it left is still to be read */
 	int command_status; /* as from waitpid(); -1 while it runs */
+	struct text still_running; /* those of the command's family that outlived the tracing */
 	uint64_t paused_ns;
 
 	/* For the caller to set, after run_open(). */
 	bool enough; /* tracing is to end */
 	bool never_pause;
+	struct guard *guard; /* lent; it pauses the command */
 	int wake_fd; /* run_step() stops waiting when this is readable */
 	uint64_t kept_bytes; /* chunks that it keeps on purpose, which are not backlog */
 
 	/* private */
 	int lease, signals;
 	uint64_t paused_since_ns;
-	bool command_signalled;
+	struct family family;
+	char *command_name; /* printable */
+	uint64_t command_ended_ns;
+	bool command_signalled, said_waiting;
 };
 
 /* Leases the hardware from the service, if that runs, and opens a session.  @argv may be NULL. */

@@ -3,6 +3,7 @@
 #include <sys/socket.h>
 
 #include "util/program.h"
+#include "storage/snapshot/snapshot.h"
 #include "csmonctl/client.h"
 #include "csmonctl/csmonctl.h"
 
@@ -10,7 +11,7 @@ static const char help[] =
 	"Usage: csmonctl snapshot [-o DIR]\n\n"
 	"Saves the service's history, with the code that decodes it, and prints the path.\n"
 	"Capture goes on meanwhile.\n\n"
-	"  -o, --output DIR  A new directory, which is written with your own rights\n"
+	"  -o, --output DIR  A new directory, which belongs to you, also under sudo\n"
 	"                    (default: one in " DEFAULT_STATE_DIR "/snapshots)\n\n"
 	"Example: csmonctl snapshot -o before-the-stall\n";
 
@@ -40,7 +41,10 @@ static int save_here(const char *path)
 	err = fd < 0 ? fd : control_await(fd, &dir->out, NULL);
 	if (interrupted)
 		return fail(EINTR, "interrupted, so %s was not written", path);
-	err = err ?: atomic_dir_commit(dir);
+	if (err)
+		return err;
+	atomic_dir_give_to_caller(dir, snapshot_has_kernel(dir->dir));
+	err = atomic_dir_commit(dir);
 	if (!err)
 		puts(path);
 	return err;
