@@ -107,7 +107,7 @@ static uint64_t snapshot_size(const struct listing *store, int index)
 }
 
 /* Renamed first, so that no half of a snapshot is ever seen under its name. */
-static void discard(const struct listing *listing, int index)
+static void discard(const struct store *store, const struct listing *listing, int index)
 {
 	CLEANUP(free) char *path = entry_path(listing, index);
 	CLEANUP(free)
@@ -118,6 +118,8 @@ static void discard(const struct listing *listing, int index)
 		log_warning("cannot remove %s: %m", path);
 	else
 		log_info("removed %s to keep within snapshot.quota", path);
+	if (store->on_removed)
+		store->on_removed(store->context, path);
 }
 
 static bool is_automatic(const char *name)
@@ -143,7 +145,7 @@ static int enforce_quota(const struct store *store, const char *newest)
 	}
 	/* Do not remove older ones for one that cannot fit anyway. */
 	if (own >= 0 && is_automatic(newest) && fixed > store->quota) {
-		discard(&listing, own);
+		discard(store, &listing, own);
 		return fail(EDQUOT,
 			    "a snapshot of %s does not fit snapshot.quota (%s) beside those "
 			    "that users asked for; remove some from %s, or raise it",
@@ -151,7 +153,7 @@ static int enforce_quota(const struct store *store, const char *newest)
 	}
 	for (int i = 0; i < listing.count && total > store->quota; i++) {
 		if (i != own && is_automatic(listing.entries[i]->d_name)) {
-			discard(&listing, i);
+			discard(store, &listing, i);
 			total -= sizes[i];
 		}
 	}

@@ -9,7 +9,10 @@
 
 struct store {
 	const char *state_dir;
-	uint64_t quota;
+	uint64_t quota; /* for the automatic snapshots together */
+	/* If not NULL, store_save() calls it for each snapshot that it removes to make room. */
+	void (*on_removed)(void *context, const char *path);
+	void *context;
 };
 
 /*
