@@ -27,14 +27,21 @@ struct capture_settings feed_settings(const struct config *config)
 void feed_stop(struct service *service, enum state state, const char *reason)
 {
 	CLEANUP(free) char *why = reason ? xstrdup(reason) : NULL;
-	struct session *session = service->monitor->session;
 
-	if (session) {
-		service->session_event = sd_event_source_unref(service->session_event);
+	if (service->monitor->session) {
 		monitor_detach(service->monitor);
-		session_close(session);
+		session_suspend(service->session);
 	}
 	status_set(service, state, why);
+}
+
+void feed_close(struct service *service)
+{
+	if (!service->session)
+		return;
+	service->session_event = sd_event_source_unref(service->session_event);
+	monitor_forget(service->monitor);
+	session_close(TAKE(service->session));
 }
 
 static void give_up(struct service *service)
@@ -62,13 +69,13 @@ static int on_readable(sd_event_source *source, int fd, uint32_t events, void *c
 	struct monitor *monitor = service->monitor;
 	int got = 1;
 
-	if (session_outdated(monitor->session)) {
+	if (session_outdated(service->session)) {
 		feed_stop(service, STATE_WAITING, "the code that the filter names has moved");
 		feed_resume(service);
 		return 0;
 	}
 	for (int i = 0; got > 0 && i < CHUNKS_AT_ONCE; i++) {
-		got = session_read(monitor->session, monitor_push, monitor);
+		got = session_read(service->session, monitor_push, monitor);
 		if (got > 0 && monitor_is_full(monitor))
 			return sd_event_source_set_enabled(source, SD_EVENT_OFF);
 	}
@@ -95,17 +102,11 @@ static int open_session(struct service *service, struct session **session)
 	return session_open(&settings, NULL, session);
 }
 
-int feed_start(struct service *service)
+static int add_session(struct service *service)
 {
 	CLEANUP(session_close) struct session *session = NULL;
 	int err = open_session(service, &session);
 
-	if (err == -ESRCH) {
-		service->retry_ns = 0;
-		status_set(service, STATE_WAITING, failure());
-		return 0;
-	}
-	err = err ?: session_start(session);
 	if (err)
 		return err;
 	errno = -sd_event_add_io(service->event, &service->session_event, session->fd, EPOLLIN,
@@ -115,7 +116,39 @@ int feed_start(struct service *service)
 	/* A replay is always readable, and must not keep signals and clients waiting. */
 	sd_event_source_set_priority(service->session_event,
 				     SD_EVENT_PRIORITY_NORMAL + !!service->options->replay);
-	monitor_attach(service->monitor, TAKE(session));
+	service->session = TAKE(session);
+	return 0;
+}
+
+static int open_capture(struct service *service)
+{
+	const struct capture_settings settings = feed_settings(&service->config);
+
+	if (service->session && !session_can_resume(service->session, &settings)) {
+		log_info("dropping the history, since it holds kernel trace");
+		feed_close(service);
+	}
+	return service->session ? session_resume(service->session, &settings) :
+				  add_session(service);
+}
+
+int feed_start(struct service *service)
+{
+	int err = open_capture(service);
+
+	if (err == -ESRCH) {
+		service->retry_ns = 0;
+		status_set(service, STATE_WAITING, failure());
+		return 0;
+	}
+	if (err)
+		return err;
+	err = session_start(service->session);
+	if (err) {
+		session_suspend(service->session);
+		return err;
+	}
+	monitor_attach(service->monitor, service->session);
 	service->retry_ns = now_ns() + LAST_RETRY_NS;
 	status_set(service, STATE_TRACING, NULL);
 	return 0;

@@ -179,6 +179,7 @@ static void stop(struct service *service)
 	clients_close(service);
 	if (service->monitor && (service->monitor->session || service->reason))
 		feed_stop(service, STATE_ENDED, "csmond was stopped");
+	feed_close(service);
 	crashes_close(service);
 	monitor_stop(service->monitor);
 	sd_event_unref(service->event);

@@ -27,6 +27,7 @@ struct service {
 	uint64_t beat_ns; /* the last heartbeat that the watchdog was told of */
 
 	/* feed.c */
+	struct session *session; /* suspended between captures; NULL before the first */
 	sd_event_source *session_event;
 	uint64_t retry_ns, retry_delay_ns;
 
@@ -54,6 +55,8 @@ int service_reload(struct service *service);
 int feed_start(struct service *service);
 /* Delivers what was captured, and gives up the hardware.  @reason may be NULL. */
 void feed_stop(struct service *service, enum state state, const char *reason);
+/* After that: closes the session, and drops its history. */
+void feed_close(struct service *service);
 /* feed_start(), but a failure becomes the state, to be tried again later. */
 void feed_resume(struct service *service);
 /* The backlog has room again. */
