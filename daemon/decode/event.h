@@ -78,6 +78,7 @@ struct event {
 			int32_t tid; /* or TID_UNKNOWN */
 			uint8_t el;
 			bool ignored; /* as event_needs.wants_thread() said: its code gives no events */
+			bool ranges; /* as event_needs.wants_ranges() said */
 			bool strobed; /* so its trace may break off, or resume, anywhere */
 		};
 		struct { /* time */
@@ -134,6 +135,8 @@ struct event_needs {
 	enum event_detail detail;
 	/* For both details with stretches; may be NULL.  It is asked at each context event. */
 	bool (*wants_thread)(void *context, int32_t tid, uint64_t time_ns);
+	/* Likewise, for a thread that is wanted: every range comes, until the next context event. */
+	bool (*wants_ranges)(void *context, int32_t tid, uint64_t time_ns);
 	/* For DETAIL_MARKED.  The answer for a function never changes. */
 	bool (*is_marked)(void *context, struct image *image, struct symbol *symbol);
 	/* For DETAIL_EDGES.  Edges may repeat: add them up. */

@@ -81,6 +81,9 @@ static void context_event(struct walk *walk)
 	if (options->needs.wants_thread)
 		event.ignored = walk->cursor.ignored = !options->needs.wants_thread(
 			options->context, walk->cursor.tid, rough_time(walk));
+	if (options->needs.wants_ranges && !event.ignored)
+		event.ranges = walk->cursor.ranges = options->needs.wants_ranges(
+			options->context, walk->cursor.tid, rough_time(walk));
 	event.tid = walk->cursor.tid;
 	event.el = walk->cursor.el;
 	event.strobed = walk->cursor.shown_strobed = walk->strobed;

@@ -52,7 +52,7 @@ struct cursor {
 	struct return_stack returns;
 
 	bool has_context;
-	bool shown_strobed, ignored; /* by the latest context event */
+	bool shown_strobed, ignored, ranges; /* by the latest context event */
 	int32_t tid;
 	unsigned int security_state;
 	uint8_t el;

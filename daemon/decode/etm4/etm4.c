@@ -316,7 +316,7 @@ static hot_loop choose_loop(const struct walk *walk)
 		return hot_blocks;
 	if (!walk_wants_events(walk) || walk->cursor.ignored)
 		return hot_packets;
-	if (detail_has_stretches(detail))
+	if (detail_has_stretches(detail) && !walk->cursor.ranges)
 		return detail == DETAIL_MARKED ? hot_marked : hot_calls;
 	return detail == DETAIL_EDGES && !walk->unseen ? hot_edges : hot_blocks;
 }
