@@ -24,6 +24,11 @@ struct decoder_options {
 	size_t cache_limit; /* bytes, of all threads together; 0 for 48 MiB each */
 	event_handler on_events; /* NULL for counts alone */
 	struct event_needs needs; /* what the events must show */
+	/*
+	 * Only the threads that this accepts are counted, and give events of their code; NULL for all.
+	 * Any of the decoder's threads may call it.  @tid may be TID_UNKNOWN.
+	 */
+	bool (*selects)(void *context, int32_t tid, uint64_t time_ns);
 	void *context;
 	struct quality *quality; /* gets the warnings; may be NULL */
 	/*

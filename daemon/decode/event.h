@@ -139,6 +139,8 @@ struct event_needs {
 	bool (*wants_ranges)(void *context, int32_t tid, uint64_t time_ns);
 	/* For DETAIL_MARKED.  The answer for a function never changes. */
 	bool (*is_marked)(void *context, struct image *image, struct symbol *symbol);
+	/* For DETAIL_CALLS; may be NULL.  In an image that it accepts, each taken branch ends a stretch. */
+	bool (*wants_runs)(void *context, struct image *image);
 	/* For DETAIL_EDGES.  Edges may repeat: add them up. */
 	void (*on_edge)(void *context, struct image *image, const struct edge *edge);
 };

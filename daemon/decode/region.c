@@ -28,10 +28,13 @@ struct region *region_new(struct image *image, const struct region_key *key,
 	region->absent = image_why_absent(image);
 	region->key = *key;
 	region->options = options;
-	if (options->on_events && options->needs.detail == DETAIL_EDGES)
+	if (options->on_events && options->needs.detail == DETAIL_EDGES &&
+	    key->group != GROUP_UNSELECTED)
 		region->runs = runs_new();
 	if (options->on_events && detail_has_stretches(options->needs.detail))
 		cuts_reset(region);
+	region->cuts_runs = options->needs.wants_runs && key->group != GROUP_UNSELECTED &&
+			    options->needs.wants_runs(options->context, image);
 	region->nr_blocks = FIRST_BLOCK;
 	region->max_blocks = MIN_BLOCKS;
 	region->blocks = xcalloc(MIN_BLOCKS, sizeof(*region->blocks));
@@ -293,7 +296,7 @@ void region_collect(struct region *region, const struct count_sink *sink)
 			count.unseen = region->extras[i].unseen;
 			region->extras[i] = (struct block_extra){ 0 };
 		}
-		if ((count.count || count.cycles) && sink->block)
+		if ((count.count || count.cycles) && sink->block && count.group != GROUP_UNSELECTED)
 			sink->block(sink->context, &count);
 		block->count = 0;
 	}

@@ -17,6 +17,9 @@
 
 #define BLANK_SIZE 512
 
+/* The group of the regions in which threads run that are not selected.  Their counts are dropped. */
+#define GROUP_UNSELECTED (-1)
+
 /* Blocks are named by index, and these two indexes are reserved. */
 enum {
 	LINK_NONE, /* not linked yet, or there is no plain successor in the region */
@@ -91,6 +94,7 @@ struct region {
 	uint32_t *sole_calls; /* for each, see cuts.h */
 	size_t nr_cuts;
 	struct extent extent;
+	bool cuts_runs; /* as event_needs.wants_runs() said */
 	struct runs *runs; /* NULL unless events are at DETAIL_EDGES */
 
 	uint32_t nr_blocks, max_blocks;

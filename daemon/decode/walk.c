@@ -10,13 +10,22 @@ void cursor_init(struct cursor *cursor, enum sync_state sync)
 		(struct cursor){ .sync = sync, .tid = TID_UNKNOWN, .security_state = SECURITY_ANY };
 }
 
+/* About when the cursor's thread ran. */
+static uint64_t rough_time(const struct walk *walk)
+{
+	if (walk->cursor.time_ns >= walk->chunk->start_ns && walk->cursor.time_ns)
+		return walk->cursor.time_ns;
+	return walk->chunk->end_ns;
+}
+
 static void choose_view(struct walk *walk)
 {
+	const struct decoder_options *options = &walk->setting->options;
 	const struct stream *stream = walk->stream;
 	struct exec_context exec = {
 		.memory = stream->config.memory,
 		.security_state = walk->cursor.security_state,
-		.tid = stream->config.memory ? TID_UNKNOWN : walk->cursor.tid,
+		.tid = stream->config.memory && !options->selects ? TID_UNKNOWN : walk->cursor.tid,
 		.from_ns = stream->from_ns,
 		.until_ns = walk->chunk->end_ns ?: TIME_NEVER,
 	};
@@ -24,6 +33,8 @@ static void choose_view(struct walk *walk)
 				   1 :
 				   chunk_strobe_divisor(walk->chunk, walk->cursor.tid);
 
+	walk->unselected = options->selects &&
+			   !options->selects(options->context, walk->cursor.tid, rough_time(walk));
 	walk->strobed = divisor > 1;
 	walk->unseen = (1 + walk->skipped_ratio) * (float)divisor - 1;
 	if (walk->unseen)
@@ -34,14 +45,6 @@ static void choose_view(struct walk *walk)
 			      stream->etm_config.waits);
 }
 
-/* About when the cursor's thread ran. */
-static uint64_t rough_time(const struct walk *walk)
-{
-	if (walk->cursor.time_ns >= walk->chunk->start_ns && walk->cursor.time_ns)
-		return walk->cursor.time_ns;
-	return walk->chunk->end_ns;
-}
-
 static void flush_thread_count(struct walk *walk)
 {
 	const struct thread_count count = {
@@ -50,6 +53,8 @@ static void flush_thread_count(struct walk *walk)
 		.strobed = walk->strobed,
 	};
 
+	if (walk->unselected)
+		walk->instructions = 0;
 	if (!walk->instructions)
 		return;
 	thread_counts_add(&walk->worker->threads, walk->cursor.tid, rough_time(walk), &count);
@@ -79,8 +84,10 @@ static void context_event(struct walk *walk)
 	struct event event = { .kind = EVENT_CONTEXT };
 
 	if (options->needs.wants_thread)
-		event.ignored = walk->cursor.ignored = !options->needs.wants_thread(
-			options->context, walk->cursor.tid, rough_time(walk));
+		event.ignored = walk->cursor.ignored =
+			walk->unselected ||
+			!options->needs.wants_thread(options->context, walk->cursor.tid,
+						     rough_time(walk));
 	if (options->needs.wants_ranges && !event.ignored)
 		event.ranges = walk->cursor.ranges = options->needs.wants_ranges(
 			options->context, walk->cursor.tid, rough_time(walk));
@@ -180,6 +187,8 @@ const struct window *walk_find_window(struct walk *walk, uint64_t address)
 		walk->needs_time = transient && lookup == LOOKUP_AMBIGUOUS && !walk->has_next_time;
 		return NULL;
 	}
+	if (walk->unselected)
+		mapping.group = GROUP_UNSELECTED;
 	window = view_add(walk->view, &walk->worker->cache, &mapping, address, transient);
 	image_put(mapping.image);
 	return window;
@@ -193,7 +202,8 @@ void walk_block(struct walk *walk, struct region *region, uint32_t index, struct
 	range->image = region->image;
 	range->offset = region->key.offset + block->start;
 	range->size = block->size;
-	walk_event(walk, range);
+	if (!walk->unselected)
+		walk_event(walk, range);
 	block->count++;
 	if (walk->unseen)
 		region_extra(region, index)->unseen += walk->unseen;
@@ -231,6 +241,10 @@ void walk_missing(struct walk *walk, uint64_t address)
 	const struct window *window = walk_window(walk, address);
 	struct event event = { .kind = EVENT_MISSING, .address = address };
 
+	walk->missing++;
+	walk->cursor.last.size = 0;
+	if (walk->unselected)
+		return;
 	if (window) {
 		event.image = window->region->image;
 		event.offset = window->region->key.offset + (address - window->start);
@@ -239,13 +253,14 @@ void walk_missing(struct walk *walk, uint64_t address)
 	thread_counts_add_missing(&walk->worker->threads, walk->cursor.tid, rough_time(walk),
 				  event.image);
 	walk->counts.missing_image++;
-	walk->cursor.last.size = 0;
 }
 
 void walk_exception(struct walk *walk, uint32_t number, uint64_t address)
 {
 	struct event event = { .kind = EVENT_EXCEPTION, .address = address };
 
+	if (walk->unselected)
+		return;
 	event.exception = number;
 	walk_event(walk, &event);
 	walk->counts.exceptions++;
@@ -267,6 +282,8 @@ void walk_cycles(struct walk *walk, uint64_t cycles)
 	const struct cursor *cursor = &walk->cursor;
 	const struct window *window = NULL;
 
+	if (walk->unselected)
+		return;
 	walk_event(walk, &(struct event){ .kind = EVENT_CYCLES, .value = cycles });
 	walk->counts.cycles += cycles;
 	if (cursor->last.size && (walk->stream->etm_config.cycle_counts || !walk->stream->etm4))

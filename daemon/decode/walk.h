@@ -142,8 +142,9 @@ struct walk {
 	size_t at;
 	struct view *view;
 	uint64_t instructions; /* of the cursor's thread, not yet in worker->threads */
-	bool strobed; /* that thread is */
+	bool strobed, unselected; /* that thread is */
 	float unseen; /* each of its instructions stands for so many more */
+	uint64_t missing; /* visits to code with no image, by any thread */
 	bool muted; /* OpenCSD is catching up on bytes that the fast path has reported */
 	bool needs_time; /* the last lookup failed because it needs a later timestamp */
 	bool stalled; /* it stopped to wait for one */

@@ -81,12 +81,12 @@ static bool cut_after(struct region *region, const struct block *block, bool tak
 		return cut->shown = true;
 	case BRANCH_INDIRECT_JUMP:
 		cut->target = function->start;
-		cut->size = function->end - function->start;
+		cut->size = region->cuts_runs ? 0 : function->end - function->start;
 		cut->shown |= function->marked;
 		return cut->shown || may_leave_frames(region, block);
 	default:
 		if (cut->target >= function->start && cut->target < function->end)
-			return false;
+			return region->cuts_runs && cut->branch != BRANCH_NONE;
 		cut->shown = cut->shown || function->marked ||
 			     extent_at(region, cut->target).marked;
 		return cut->shown;

@@ -314,7 +314,7 @@ static hot_loop choose_loop(const struct walk *walk)
 
 	if (etm_config->return_stack || etm_config->cycle_counts)
 		return hot_blocks;
-	if (!walk_wants_events(walk) || walk->cursor.ignored)
+	if (!walk_wants_events(walk) || walk->cursor.ignored || walk->unselected)
 		return hot_packets;
 	if (detail_has_stretches(detail) && !walk->cursor.ranges)
 		return detail == DETAIL_MARKED ? hot_marked : hot_calls;

@@ -170,7 +170,7 @@ static void pass_on(struct walk *walk, const struct packet *packet, const uint8_
 {
 	const struct etm_config *etm_config = &walk->stream->etm_config;
 	struct session *session = &walk->cursor.opencsd->session;
-	uint64_t missing = walk->counts.missing_image;
+	uint64_t missing = walk->missing;
 	enum verdict verdict;
 
 	/* OpenCSD would apply these atoms to its last address, which is stale. */
@@ -194,8 +194,7 @@ static void pass_on(struct walk *walk, const struct packet *packet, const uint8_
 		session->addressed = session->target_due = false;
 	session->in_exception = packet->kind == PACKET_EXCEPTION;
 	if (packet->kind == PACKET_SOURCE)
-		session->addressed = walk->cursor.has_context &&
-				     walk->counts.missing_image == missing;
+		session->addressed = walk->cursor.has_context && walk->missing == missing;
 	if (packet->kind == PACKET_ATOMS && lacks_target(walk, packet) && walk_code_mismatch(walk))
 		walk_bad(walk);
 }
