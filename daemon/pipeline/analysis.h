@@ -61,13 +61,26 @@ struct analysis_ops {
 	/* By the scheduling records, the thread had a CPU for @ran_ns more, @lost_ns of it in gaps. */
 	void (*scheduled)(struct analysis *analysis, struct stack *stack, uint64_t ran_ns,
 			  uint64_t lost_ns);
-	/* The top frame's own code ran. */
+	/* Whether each step in @image is to be one straight run.  The answer for an image never changes. */
+	bool (*wants_runs)(struct analysis *analysis, struct image *image);
+	/* The top frame's own code ran: the stack's ->step. */
 	void (*ran)(struct analysis *analysis, struct stack *stack, uint32_t instructions);
 	/* From @since_ns until now the thread was preempted, blocked or in untraced kernel code. */
 	void (*waited)(struct analysis *analysis, struct stack *stack, uint64_t since_ns);
 	/* The thread's trace breaks off here, at a gap. */
 	void (*cut)(struct analysis *analysis, struct stack *stack);
 	void (*gap)(struct analysis *analysis, const struct gap *gap);
+	/* After each step, with the frames and the clock as that has left them. */
+	void (*step)(struct analysis *analysis, struct stack *stack, const struct step *step);
+	/* Before a timeslice: since its last step, the thread may have run unseen between these times. */
+	void (*unseen)(struct analysis *analysis, struct stack *stack, uint64_t from_ns,
+		       uint64_t until_ns);
+	/*
+	 * Whether each jump of the thread is to end a step, for up to a sync interval from about
+	 * @time_ns.  It is asked while decoding, well ahead of step(); @decoded says how far that is.
+	 */
+	bool (*wants_branches)(struct analysis *analysis, int32_t tid, uint64_t time_ns,
+			       const struct step_counts *decoded);
 
 	/* The trace has ended, and all of it has been delivered. */
 	void (*finish)(struct analysis *analysis);

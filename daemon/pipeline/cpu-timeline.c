@@ -144,10 +144,13 @@ static ALWAYS_INLINE void add_code(struct cpu_timeline *queue, const struct even
 		step = next_step(queue);
 		step->function = function;
 		step->address = event->address + skip;
+		step->offset = event->offset + skip;
 		step->slack_ns = 0;
 		step->instructions = instructions;
 		step->next = end - (int32_t)skip;
 		step->kind = STEP_CODE;
+		step->by_block = queue->by_block;
+		step->jumps = false;
 		step->entry = function->entry == event->offset + skip;
 		step->program_start = function->program_start == event->offset + skip;
 		step->kernel = queue->kernel;
@@ -155,7 +158,7 @@ static ALWAYS_INLINE void add_code(struct cpu_timeline *queue, const struct even
 	}
 	step->branch = branch;
 	queue->position += instructions;
-	if (branch >= BRANCH_CALL)
+	if (branch >= BRANCH_CALL || queue->by_runs)
 		close_step(queue);
 }
 
@@ -187,6 +190,11 @@ static void add_range(struct cpu_timeline *queue, const struct event *range)
 		skip = end;
 		counted = instructions;
 	} while (skip < range->size);
+	if (queue->by_block && queue->open && range->branch != BRANCH_NONE) {
+		queue->steps[queue->count].jumps = true;
+		queue->jumps++;
+		close_step(queue);
+	}
 }
 
 static void add_flow(struct cpu_timeline *queue, const struct event *event)
@@ -203,6 +211,8 @@ static void add_flow(struct cpu_timeline *queue, const struct event *event)
 	step.kind = event->kind == EVENT_MISSING ? STEP_MISSING : STEP_EXCEPTION;
 	if (step.kind == STEP_MISSING)
 		step.function = functions_get(queue->functions, event->image, NULL);
+	else
+		step.exception = MIN(event->exception, UINT8_MAX);
 	append(queue, &step);
 }
 

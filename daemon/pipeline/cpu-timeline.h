@@ -29,29 +29,52 @@ struct step {
 	uint64_t ns; /* when it ended; 0 with no usable clock */
 	uint32_t slack_ns; /* how far @ns may be off */
 	uint32_t instructions;
+	uint32_t offset; /* code: the low bits of that of @address; see function_offset() */
 	union {
 		int32_t next; /* code: from @address to just after its last instruction */
 		int32_t tid; /* run */
 	};
 	uint8_t kind; /* enum step_kind */
-	uint8_t branch; /* code: the enum branch_kind that ended it, if that was taken */
+	union {
+		uint8_t branch; /* code: the enum branch_kind that ended it, if that was taken */
+		uint8_t exception; /* its number in the trace protocol, or UINT8_MAX if larger */
+	};
 	bool entry; /* code: it began at the function's first instruction */
 	bool program_start; /* code: it began at its file's entry point */
 	bool kernel;
-	bool trace_on; /* run: code that was not traced came before it */
-	bool strobed; /* run */
+	union {
+		bool trace_on; /* run: code that was not traced came before it */
+		bool by_block; /* code: it has no jump but at its end, as wants_branches() asked */
+	};
+	union {
+		bool strobed; /* run */
+		bool jumps; /* code: it is that, and ends at one, whether or not that was taken */
+	};
 };
+
+struct step_counts {
+	uint64_t instructions;
+	uint64_t jumps; /* steps that have ->jumps */
+};
+
+/* The whole offset for the low bits of one in @function. */
+static inline uint64_t function_offset(const struct function *function, uint32_t low)
+{
+	return function->symbol ? function->entry + (int32_t)(low - function->entry) : low;
+}
 
 /* Starts as zeros after @functions, and with TID_UNKNOWN in @tid. */
 struct cpu_timeline {
 	struct functions *functions;
 	int32_t tid;
 	bool clockless; /* for its user to set: its stream has no timestamps to wait for */
+	bool by_runs; /* likewise: it joins no ranges or stretches into one step */
 	uint64_t ticks, ns; /* the latest timestamp */
 
 	/* Those from @head to @ready have their times. */
 	struct step *steps;
 	size_t head, ready, count;
+	uint64_t position, jumps; /* the instructions so far; the steps with ->jumps */
 
 	/* private */
 	size_t room;
@@ -61,7 +84,8 @@ struct cpu_timeline {
 	bool in_run, run_stamped, trace_on, kernel, strobed;
 	bool ignored; /* the current thread makes no steps */
 	bool in_exception; /* the latest step is one, so its thread may have left this CPU */
-	uint64_t position, stamp_position; /* in instructions */
+	bool by_block; /* its code comes as ranges */
+	uint64_t stamp_position; /* that of the latest timestamp */
 };
 
 void cpu_timeline_add(struct cpu_timeline *queue, const struct event *event);

@@ -215,8 +215,11 @@ static void begin_timeslice(const struct threads *threads, struct followed_threa
 	} else if (stack->now.clocked && step->ns) {
 		struct loss loss = lost_between(threads, thread, stack->now.ns, step->ns);
 
-		if (loss.until_ns)
+		if (loss.until_ns) {
+			ANALYSES_CALL(threads->analyses, unseen, stack, loss.from_ns,
+				      loss.until_ns);
 			stack_doubt(stack, loss.from_ns, loss.until_ns);
+		}
 		unseen_ns = loss.until_ns - loss.from_ns;
 	} else if (thread->gaps != threads->gaps) {
 		stack_doubt(stack, 0, step->ns);
@@ -225,6 +228,22 @@ static void begin_timeslice(const struct threads *threads, struct followed_threa
 	thread->ticks = step->ticks;
 	thread->gaps = threads->gaps;
 	thread->strobed = step->strobed;
+}
+
+static void run_steps(struct stack *stack, const struct step *steps, size_t count)
+{
+	bool singly = false;
+
+	for (unsigned int i = 0; i < stack->analyses->count; i++)
+		singly |= !!stack->analyses->analyses[i]->ops->step;
+	if (!singly) {
+		stack_run(stack, steps, count);
+		return;
+	}
+	for (const struct step *step = steps; step < steps + count; step++) {
+		stack_run(stack, step, 1);
+		ANALYSES_CALL(stack->analyses, step, stack, step);
+	}
 }
 
 void threads_run(struct threads *threads, struct occupant *occupant, const struct step *steps,
@@ -241,7 +260,7 @@ void threads_run(struct threads *threads, struct occupant *occupant, const struc
 		begin_timeslice(threads, thread, steps);
 	else if (interrupted) /* the rest of a timeslice, after a later one was dispatched */
 		stack_rewind(&thread->stack);
-	stack_run(&thread->stack, steps, count);
+	run_steps(&thread->stack, steps, count);
 	threads->frames += stack_size(&thread->stack);
 }
 

@@ -41,6 +41,15 @@ static void on_image(void *context, struct functions *functions, struct image *i
 	ANALYSES_CALL(((struct timeline *)context)->options.analyses, image, functions, image);
 }
 
+static bool any_wants_runs(const struct analysis_list *list)
+{
+	for (unsigned int i = 0; i < list->count; i++) {
+		if (list->analyses[i]->ops->wants_runs)
+			return true;
+	}
+	return false;
+}
+
 static bool is_clockless(const struct trace_stream *stream)
 {
 	struct etm_config etm_config;
@@ -66,6 +75,7 @@ struct timeline *timeline_new(const struct trace_config *config, struct addr_spa
 		timeline->cpus[i] = (struct cpu){
 			.queue = { .functions = timeline->functions,
 				   .tid = TID_UNKNOWN,
+				   .by_runs = any_wants_runs(options->analyses),
 				   .clockless = is_clockless(&config->streams[i]) },
 			.sink = config->streams[i].sink,
 			.occupant.stream = i,
@@ -263,6 +273,25 @@ static void dispatch(struct timeline *timeline, uint64_t ticks, size_t keep)
 bool timeline_wants_thread(const struct timeline *timeline, int32_t tid, uint64_t time_ns)
 {
 	return threads_wanted(&timeline->threads, tid, time_ns);
+}
+
+bool timeline_wants_branches(const struct timeline *timeline, int32_t tid, uint64_t time_ns)
+{
+	const struct analysis_list *list = timeline->options.analyses;
+	struct step_counts decoded = { 0 };
+	bool wanted = false;
+
+	for (const struct cpu *c = timeline->cpus; c < timeline->cpus + timeline->nr_cpus; c++) {
+		decoded.instructions += c->queue.position;
+		decoded.jumps += c->queue.jumps;
+	}
+	for (unsigned int i = 0; i < list->count; i++) {
+		struct analysis *analysis = list->analyses[i];
+
+		if (analysis->ops->wants_branches)
+			wanted |= analysis->ops->wants_branches(analysis, tid, time_ns, &decoded);
+	}
+	return wanted;
 }
 
 void timeline_events(void *context, unsigned int stream, const struct event *events, size_t count)

@@ -33,6 +33,7 @@ void timeline_events(void *timeline, unsigned int stream, const struct event *ev
 void timeline_sched(struct timeline *timeline, const struct sched_batch *batch);
 /* For struct event_needs. */
 bool timeline_wants_thread(const struct timeline *timeline, int32_t tid, uint64_t time_ns);
+bool timeline_wants_branches(const struct timeline *timeline, int32_t tid, uint64_t time_ns);
 bool timeline_is_marked(struct timeline *timeline, struct image *image, struct symbol *symbol);
 /* Gives the analyses' scheduled() what has added up since the last time. */
 void timeline_collect(struct timeline *timeline);
