@@ -41,11 +41,6 @@ struct source_request {
 	bool cycles;
 };
 
-struct untraced_cpu {
-	int cpu;
-	char reason[120];
-};
-
 struct source_health {
 	uint64_t worst_stall_ns; /* the longest that a traced CPU was held */
 	uint64_t faults; /* of the hardware, recovered from or not */
@@ -79,6 +74,11 @@ struct source_ops {
 	 * never does.
 	 */
 	bool (*wants_loan_back)(struct source *source, unsigned int sink);
+	/*
+	 * Follows the process @pid again, after it or its parent made an exec that gained privileges.
+	 * Returns 1 if it may have run untraced.  NULL if the source never loses a process so.
+	 */
+	int (*rejoin)(struct source *source, int32_t pid);
 	void (*health)(struct source *source, struct source_health *health);
 	/* Stops if need be, gives up the hardware and frees the source.  No chunk may be on loan. */
 	void (*close)(struct source *source);

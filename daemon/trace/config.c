@@ -89,6 +89,28 @@ const char *trace_config_interrupt(const struct trace_config *config, int32_t nu
 	return NULL;
 }
 
+const struct untraced_cpu *trace_config_untraced(const struct trace_config *config, int cpu)
+{
+	for (size_t i = 0; i < config->nr_untraced; i++) {
+		if (config->untraced[i].cpu == cpu)
+			return &config->untraced[i];
+	}
+	return NULL;
+}
+
+void trace_config_add_untraced(struct trace_config *config, int cpu, const char *reason,
+			       bool left_out)
+{
+	struct untraced_cpu *untraced;
+
+	if (cpu < 0 || cpu >= LIMIT_CPUS || trace_config_untraced(config, cpu))
+		return;
+	untraced = APPEND(config->untraced, config->nr_untraced);
+	untraced->cpu = cpu;
+	untraced->left_out = left_out;
+	set_name(untraced->reason, sizeof(untraced->reason), reason);
+}
+
 void trace_config_copy(struct trace_config *to, const struct trace_config *from)
 {
 	*to = (struct trace_config){ .clock_error_ns = from->clock_error_ns };
@@ -96,6 +118,8 @@ void trace_config_copy(struct trace_config *to, const struct trace_config *from)
 		*APPEND(to->sinks, to->nr_sinks) = from->sinks[i];
 	for (size_t i = 0; i < from->nr_streams; i++)
 		*APPEND(to->streams, to->nr_streams) = from->streams[i];
+	for (size_t i = 0; i < from->nr_untraced; i++)
+		*APPEND(to->untraced, to->nr_untraced) = from->untraced[i];
 	for (size_t i = 0; i < from->nr_interrupts; i++)
 		*APPEND(to->interrupts, to->nr_interrupts) = from->interrupts[i];
 }
@@ -129,5 +153,6 @@ void trace_config_clear(struct trace_config *config)
 	free(config->sinks);
 	free(config->streams);
 	free(config->interrupts);
+	free(config->untraced);
 	*config = (struct trace_config){ 0 };
 }

@@ -99,6 +99,12 @@ struct interrupt_name {
 	char name[64]; /* printable */
 };
 
+struct untraced_cpu {
+	int cpu;
+	char reason[120];
+	bool left_out; /* by the settings */
+};
+
 struct trace_config {
 	struct trace_sink *sinks;
 	size_t nr_sinks;
@@ -108,6 +114,9 @@ struct trace_config {
 	uint64_t clock_error_ns;
 	struct interrupt_name *interrupts;
 	size_t nr_interrupts;
+	/* These may change during a capture, so trace_config_equal() ignores them. */
+	struct untraced_cpu *untraced;
+	size_t nr_untraced;
 };
 
 /* Each returns the new element's index, or fails with -E2BIG past its limit. */
@@ -118,6 +127,11 @@ int trace_config_add_stream(struct trace_config *config, const struct trace_stre
 void trace_config_add_interrupt(struct trace_config *config, int32_t number, const char *name);
 /* NULL if it has no name. */
 const char *trace_config_interrupt(const struct trace_config *config, int32_t number);
+/* Ignores a CPU that is listed already, or is past LIMIT_CPUS. */
+void trace_config_add_untraced(struct trace_config *config, int cpu, const char *reason,
+			       bool left_out);
+/* NULL unless @cpu is listed. */
+const struct untraced_cpu *trace_config_untraced(const struct trace_config *config, int cpu);
 
 void trace_config_copy(struct trace_config *to, const struct trace_config *from);
 bool trace_config_equal(const struct trace_config *a, const struct trace_config *b);
