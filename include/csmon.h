@@ -239,6 +239,9 @@ struct csmon_span {
  */
 #define CSMON_DEATHS_DEVICE	"/dev/csmon-deaths"
 
+/* The signal is a fault's, or the thread raised it again itself after a fault, as handlers do. */
+#define CSMON_DEATH_ADDRESS	0x1
+
 struct csmon_death {
 	__aligned_u64 time_ns;	/* CLOCK_MONOTONIC */
 	__s32 pid;		/* in the initial PID namespace */
@@ -247,6 +250,9 @@ struct csmon_death {
 	__u32 lost;		/* deaths that did not fit the queue since the last read() */
 	char comm[16];		/* of @tid */
 	char process_comm[16];
+	__aligned_u64 address;	/* with CSMON_DEATH_ADDRESS */
+	__s32 code;		/* the signal's si_code; 0 if unknown */
+	__u32 flags;
 };
 
 /* ---- The kernel's code ---- */
@@ -343,6 +349,7 @@ enum csmon_command {
 	CSMON_CMD_STATUS,	/* replies with CSMON_A_STATUS, and why CPUs are untraced */
 	CSMON_CMD_FAULT,	/* multicast by the module, with CSMON_A_PROBLEM */
 	CSMON_CMD_STROBE,	/* takes CSMON_A_STROBES; see struct csmon_strobe */
+	CSMON_CMD_SELECT,	/* takes CSMON_A_PIDS; see CSMON_A_SELECT */
 };
 
 enum csmon_attribute {
@@ -355,11 +362,11 @@ enum csmon_attribute {
 
 	/*
 	 * Which processes: those that match any of these.  Default: all.  Children that a PID or
-	 * name match starts later match too.  The opener, and processes called csmond or csmonctl,
-	 * are never traced.
+	 * name match starts later match too.  The opener is never traced, nor is a process that
+	 * runs one of CSMON_A_PROGRAMS.
 	 */
 	CSMON_A_PIDS,		/* array of s32, at most CSMON_MAX_PIDS */
-	CSMON_A_COMM,		/* string: the main thread's name, at most 15 bytes */
+	CSMON_A_COMM,		/* string: one name, at most 15 bytes; see CSMON_A_COMMS */
 	CSMON_A_CGROUP,		/* string: a path in any hierarchy, with all below it */
 
 	/* Which code.  Default: all.  The start/stop state is kept for each thread. */
@@ -392,7 +399,24 @@ enum csmon_attribute {
 	CSMON_A_MAX_STALL,	/* u32: nanoseconds that a swap may hold a CPU; see below */
 	CSMON_A_ISOLATED,	/* like CSMON_A_CPUS; see CSMON_UNIT_ISOLATED.  Default: none */
 
-	CSMON_A_MAX = CSMON_A_ISOLATED
+	/*
+	 * Array of struct csmon_comm, at most CSMON_MAX_COMMS with CSMON_A_COMM.  A thread matches
+	 * by its own name, or by that of its process's main thread.
+	 */
+	CSMON_A_COMMS,
+	/*
+	 * Array of s32, at most CSMON_MAX_PROGRAMS: the sender's descriptors of the programs that
+	 * decode trace.  A process that runs one of these very files is never traced.
+	 */
+	CSMON_A_PROGRAMS,
+	/*
+	 * Flag: the default is no process, and not all.  With this, a PID or a name,
+	 * CSMON_CMD_SELECT adds any number of processes between CONFIGURE and START, as if they
+	 * had been in CSMON_A_PIDS.  It skips those that have ended.
+	 */
+	CSMON_A_SELECT,
+
+	CSMON_A_MAX = CSMON_A_SELECT
 };
 
 #define CSMON_LEVEL_USER	0x1
@@ -400,6 +424,8 @@ enum csmon_attribute {
 
 #define CSMON_MAX_CPUS		4096
 #define CSMON_MAX_PIDS		32
+#define CSMON_MAX_COMMS		32
+#define CSMON_MAX_PROGRAMS	8
 #define CSMON_MAX_CGROUP	512	/* with the NUL */
 #define CSMON_MAX_RANGES	8
 #define CSMON_MAX_PORTS		32
@@ -424,6 +450,10 @@ enum csmon_timestamps {
 	CSMON_TIMESTAMPS_OFF,
 	CSMON_TIMESTAMPS_SPARSE,	/* at sync points and exceptions */
 	CSMON_TIMESTAMPS_DENSE,		/* also every few hundred cycles */
+};
+
+struct csmon_comm {
+	char name[16];
 };
 
 struct csmon_range {
@@ -488,9 +518,10 @@ CSMON_CHECK_SIZE(csmon_sched_ring, 128);
 CSMON_CHECK_SIZE(csmon_sched_layout, 24);
 CSMON_CHECK_SIZE(csmon_hello, 16);
 CSMON_CHECK_SIZE(csmon_span, 16);
-CSMON_CHECK_SIZE(csmon_death, 56);
+CSMON_CHECK_SIZE(csmon_death, 72);
 CSMON_CHECK_SIZE(csmon_problem, 144);
 CSMON_CHECK_SIZE(csmon_part_info, 224);
+CSMON_CHECK_SIZE(csmon_comm, 16);
 CSMON_CHECK_SIZE(csmon_range, 16);
 CSMON_CHECK_SIZE(csmon_ports, 8);
 CSMON_CHECK_SIZE(csmon_strobe, 8);

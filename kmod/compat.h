@@ -76,6 +76,10 @@ static inline size_t compat_text_length(unsigned long address, size_t len)
 
 #if KERNEL_BEFORE(4, 14)
 #define call_single_data_t struct call_single_data
+/* These keep the layout of the siginfo in the upper half. */
+#define compat_si_code(info) ((short)(info)->si_code)
+#else
+#define compat_si_code(info) ((info)->si_code)
 #endif
 
 #if KERNEL_BEFORE(4, 16)

@@ -15,8 +15,12 @@ struct csmon_config {
 
 	s32 pids[CSMON_MAX_PIDS];
 	unsigned int nr_pids;
-	char comm[TASK_COMM_LEN];
+	bool select;
+	struct csmon_comm comms[CSMON_MAX_COMMS];
+	unsigned int nr_comms;
 	char cgroup[CSMON_MAX_CGROUP];
+	s32 programs[CSMON_MAX_PROGRAMS];	/* descriptors of the task that configures */
+	unsigned int nr_programs;
 
 	struct csmon_range ranges[CSMON_MAX_RANGES];
 	unsigned int nr_ranges;

@@ -58,8 +58,27 @@ static bool pop(struct listener *listener, struct csmon_death *death)
 	return any;
 }
 
-/* A name may be changing, so its last byte is not copied. */
-static void report(struct listener *listener, int signal)
+/* Only a memory fault leaves its address in the thread, where a handler's raise() keeps it. */
+static void describe_fault(struct csmon_death *death, const struct kernel_siginfo *info)
+{
+	bool is_memory = death->signal == SIGSEGV || death->signal == SIGBUS;
+
+	if (!is_memory && death->signal != SIGILL && death->signal != SIGFPE &&
+	    death->signal != SIGTRAP)
+		return;
+	death->code = compat_si_code(info);
+	if (death->code > 0 && death->code < SI_KERNEL)
+		death->address = (unsigned long)info->si_addr;
+	else if (is_memory && (death->code == SI_TKILL || death->code == SI_USER) &&
+		 info->si_pid == task_tgid_vnr(current) && current->thread.fault_code)
+		death->address = current->thread.fault_address;
+	else
+		return;
+	death->flags |= CSMON_DEATH_ADDRESS;
+}
+
+/* @info may be NULL.  A name may be changing, so its last byte is not copied. */
+static void report(struct listener *listener, int signal, const struct kernel_siginfo *info)
 {
 	struct task_struct *leader = current->group_leader;
 	struct task_struct *thread = signal == SIGKILL ? leader : current;
@@ -70,6 +89,8 @@ static void report(struct listener *listener, int signal)
 	death.time_ns = ktime_get_mono_fast_ns();
 	memcpy(death.comm, thread->comm, sizeof(death.comm) - 1);
 	memcpy(death.process_comm, leader->comm, sizeof(death.process_comm) - 1);
+	if (info)
+		describe_fault(&death, info);
 	push(listener, &death);
 }
 
@@ -89,10 +110,10 @@ static void probe_signal(void *listener, int signal, struct kernel_siginfo *info
 			 struct k_sigaction *action)
 {
 	if (signal == SIGKILL && group_exit_code() == SIGKILL)
-		report(listener, signal);
+		report(listener, signal, NULL);
 	else if (sig_kernel_coredump(signal) && action->sa.sa_handler == SIG_DFL &&
 		 !(current->signal->flags & SIGNAL_UNKILLABLE))
-		report(listener, signal);
+		report(listener, signal, info);
 }
 
 /*
@@ -108,7 +129,7 @@ static void probe_exit(void *listener, struct task_struct *task COMPAT_EXIT_GROU
 		return;
 	if (signal == SIGKILL ||
 	    (sig_kernel_coredump(signal) && (is_last || (task->flags & PF_DUMPCORE))))
-		report(listener, signal);
+		report(listener, signal, NULL);
 }
 
 static void probe_fork(void *data, struct task_struct *parent, struct task_struct *child)

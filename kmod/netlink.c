@@ -28,6 +28,9 @@ static const struct nla_policy policy[CSMON_A_MAX + 1] = {
 	[CSMON_A_STROBES] = { .type = NLA_BINARY },
 	[CSMON_A_MAX_STALL] = { .type = NLA_U32 },
 	[CSMON_A_ISOLATED] = { .type = NLA_BINARY },
+	[CSMON_A_COMMS] = { .type = NLA_BINARY },
+	[CSMON_A_PROGRAMS] = { .type = NLA_BINARY },
+	[CSMON_A_SELECT] = { .type = NLA_FLAG },
 };
 
 static struct genl_family family;
@@ -58,16 +61,38 @@ static int get_name(const struct nlattr *attr, char *to, size_t room)
 	return !err && attr && !to[0] ? -EINVAL : err;
 }
 
+static int get_comms(struct nlattr **attrs, struct csmon_config *config)
+{
+	int err = GET_ARRAY(attrs[CSMON_A_COMMS], config->comms, &config->nr_comms);
+	unsigned int i;
+
+	if (!err && attrs[CSMON_A_COMM]) {
+		if (config->nr_comms == CSMON_MAX_COMMS)
+			return -EINVAL;
+		err = get_name(attrs[CSMON_A_COMM], config->comms[config->nr_comms++].name,
+			       sizeof(struct csmon_comm));
+	}
+	for (i = 0; i < config->nr_comms; i++) {
+		const char *name = config->comms[i].name;
+
+		if (!name[0] || !memchr(name, '\0', sizeof(struct csmon_comm)))
+			return -EINVAL;
+	}
+	return err;
+}
+
 static int get_config(struct nlattr **attrs, struct csmon_config *config)
 {
 	csmon_config_reset(config);
 	config->cycles = attrs[CSMON_A_CYCLES];
 	config->sched = attrs[CSMON_A_SCHED];
+	config->select = attrs[CSMON_A_SELECT];
 	config->ring_auto = attrs[CSMON_A_RING_AUTO];
 	return GET_ARRAY(attrs[CSMON_A_CPUS], config->cpus, &config->nr_cpu_words) ?:
 	       GET_VALUE(attrs[CSMON_A_LEVELS], &config->levels) ?:
 	       GET_ARRAY(attrs[CSMON_A_PIDS], config->pids, &config->nr_pids) ?:
-	       get_name(attrs[CSMON_A_COMM], config->comm, sizeof(config->comm)) ?:
+	       get_comms(attrs, config) ?:
+	       GET_ARRAY(attrs[CSMON_A_PROGRAMS], config->programs, &config->nr_programs) ?:
 	       get_name(attrs[CSMON_A_CGROUP], config->cgroup, sizeof(config->cgroup)) ?:
 	       GET_ARRAY(attrs[CSMON_A_RANGES], config->ranges, &config->nr_ranges) ?:
 	       GET_VALUE(attrs[CSMON_A_START], &config->start) ?:
@@ -189,6 +214,15 @@ static int strobe(struct csmon_capture *capture, const struct nlattr *attr)
 	       csmon_strobes_check(&strobes) ?: csmon_capture_strobe(capture, &strobes);
 }
 
+static int select_more(struct csmon_capture *capture, const struct nlattr *attr)
+{
+	if (capture->state != CSMON_STATE_CONFIGURED)
+		return -EBADFD;
+	if (!attr || nla_len(attr) % sizeof(s32))
+		return -EINVAL;
+	return csmon_gate_select(&capture->gate, nla_data(attr), nla_len(attr) / sizeof(s32));
+}
+
 static int dispatch(struct csmon_capture *capture, struct genl_info *info)
 {
 	switch (info->genlhdr->cmd) {
@@ -200,6 +234,8 @@ static int dispatch(struct csmon_capture *capture, struct genl_info *info)
 		return csmon_capture_flush(capture);
 	case CSMON_CMD_STROBE:
 		return strobe(capture, info->attrs[CSMON_A_STROBES]);
+	case CSMON_CMD_SELECT:
+		return select_more(capture, info->attrs[CSMON_A_PIDS]);
 	default:
 		return send_reply(capture, info);
 	}
@@ -232,6 +268,7 @@ static const struct genl_ops commands[] = {
 	COMMAND(FLUSH),
 	COMMAND(STATUS),
 	COMMAND(STROBE),
+	COMMAND(SELECT),
 };
 
 static const struct genl_multicast_group groups[] = {

@@ -22,7 +22,9 @@ struct source_request {
 	/* Whole processes, with children started later.  One match is enough; none set means all. */
 	int32_t pids[SELECTOR_MAX_PIDS];
 	size_t nr_pids;
-	const char *comm, *cgroup;
+	const char *comm; /* a list, for comm_list_parse(); it also matches single threads */
+	const char *cgroup;
+	bool selects; /* select() may add more, so that none set means none */
 
 	struct code_range ranges[MAX_CODE_RANGES];
 	size_t nr_ranges;
@@ -57,6 +59,8 @@ struct source;
 
 /* Failures come through fail(), and end the capture. */
 struct source_ops {
+	/* Before start(): adds these processes to a request that ->selects, unless they have ended. */
+	int (*select)(struct source *source, const int32_t *pids, size_t count);
 	int (*start)(struct source *source);
 	/* 1 and a record for the caller to put; 0 if there is none now; -ENODATA after the last. */
 	int (*read)(struct source *source, struct record *record);

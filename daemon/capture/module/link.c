@@ -13,12 +13,14 @@
 #include "util/log.h"
 #include "trace/module-abi.h"
 #include "process/cgroup.h"
+#include "process/own.h"
 #include "capture/modprobe.h"
 #include "capture/module/advice.h"
 #include "capture/module/strobe-log.h"
 
 #define THE_MODULE "the loaded csmon module"
 #define SOCKET_BUFFER (512 * KIB) /* a whole topology, and the acknowledgement after it */
+#define PIDS_PER_REQUEST 512 /* a message has one page */
 
 DEFINE_CLEANUP(struct nl_msg *, nlmsg_free)
 
@@ -275,22 +277,30 @@ static int put_cpus(struct nl_msg *message, int type, const cpu_set_t *cpus)
 			 sizeof(*words));
 }
 
-static int put_name(struct nl_msg *message, int type, const char *prefix, const char *name,
-		    int longest)
+static int put_comms(struct nl_msg *message, const char *text)
 {
-	CLEANUP(free) char *text = name ? xasprintf("%s%.*s", prefix, longest, name) : NULL;
+	struct comm_list list;
 
-	return text ? nla_put_string(message, type, text) : 0;
+	_Static_assert(sizeof(list.names) == CSMON_MAX_COMMS * sizeof(struct csmon_comm), "");
+	if (comm_list_parse(text ?: "", &list))
+		return -NLE_INVAL;
+	return put_array(message, CSMON_A_COMMS, list.names, list.count, sizeof(*list.names));
+}
+
+static int put_cgroup(struct nl_msg *message, const char *cgroup)
+{
+	CLEANUP(free)
+	char *path = cgroup ? xasprintf("/%.*s", CSMON_MAX_CGROUP, cgroup_path(cgroup)) : NULL;
+
+	return path ? nla_put_string(message, CSMON_A_CGROUP, path) : 0;
 }
 
 static int put_processes(struct nl_msg *message, const struct source_request *request)
 {
-	const char *cgroup = request->cgroup ? cgroup_path(request->cgroup) : NULL;
-	int err = put_array(message, CSMON_A_PIDS, request->pids, request->nr_pids,
-			    sizeof(*request->pids));
-
-	err = err ?: put_name(message, CSMON_A_COMM, "", request->comm, COMM_LENGTH);
-	return err ?: put_name(message, CSMON_A_CGROUP, "/", cgroup, CSMON_MAX_CGROUP);
+	return put_array(message, CSMON_A_PIDS, request->pids, request->nr_pids,
+			 sizeof(*request->pids)) ||
+	       put_flag(message, CSMON_A_SELECT, request->selects) ||
+	       put_comms(message, request->comm) || put_cgroup(message, request->cgroup);
 }
 
 static int put_code(struct nl_msg *message, const struct source_request *request)
@@ -378,12 +388,29 @@ int module_configure(struct module *module, const struct source_request *request
 		     const struct csmon_ports *ports, size_t nr_ports)
 {
 	CLEANUP(nlmsg_free) struct nl_msg *message = new_request(module, CSMON_CMD_CONFIGURE);
+	CLEANUP(own_programs_close) struct own_programs own = own_programs_open();
 
 	if (!message || put_settings(message, request) ||
+	    put_array(message, CSMON_A_PROGRAMS, own.fds, own.count, sizeof(*own.fds)) ||
 	    put_memory(message, request, module->loan_rate) ||
 	    put_array(message, CSMON_A_PORTS, ports, nr_ports, sizeof(*ports)))
 		return fail(ENOMEM, "the capture settings do not fit a netlink message");
 	return explain(module, send_request(module, message), "cannot trace") ?: map_rings(module);
+}
+
+int module_select(struct module *module, const int32_t *pids, size_t count)
+{
+	int err = 0;
+
+	for (size_t done = 0; !err && done < count; done += PIDS_PER_REQUEST) {
+		CLEANUP(nlmsg_free) struct nl_msg *message = new_request(module, CSMON_CMD_SELECT);
+
+		if (!message || put_array(message, CSMON_A_PIDS, pids + done,
+					  MIN(count - done, PIDS_PER_REQUEST), sizeof(*pids)))
+			out_of_memory();
+		err = send_request(module, message);
+	}
+	return err;
 }
 
 bool module_can_strobe(const struct module *module)

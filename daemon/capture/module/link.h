@@ -50,6 +50,8 @@ int module_configure(struct module *module, const struct source_request *request
 		     const struct csmon_ports *ports, size_t nr_ports);
 /* CSMON_CMD_START, _STOP or _FLUSH. */
 int module_command(struct module *module, enum csmon_command command);
+/* As the select() of a source. */
+int module_select(struct module *module, const int32_t *pids, size_t count);
 bool module_can_strobe(const struct module *module);
 /* As a source's strobe().  A divisor above CSMON_MAX_COUNT is lowered to that. */
 int module_strobe(struct module *module, const struct strobe *strobes, size_t count);

@@ -33,6 +33,11 @@ struct module *module_of_source(struct source *source)
 	return of(source)->module;
 }
 
+static int select_processes(struct source *source, const int32_t *pids, size_t count)
+{
+	return module_select(of(source)->module, pids, count);
+}
+
 static int start(struct source *source)
 {
 	return module_command(of(source)->module, CSMON_CMD_START);
@@ -167,6 +172,7 @@ static void close_source(struct source *source)
 }
 
 static const struct source_ops module_ops = {
+	.select = select_processes,
 	.start = start,
 	.read = read_record,
 	.flush = flush,

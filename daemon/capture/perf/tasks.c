@@ -7,6 +7,7 @@
 
 #include "util/file.h"
 #include "util/log.h"
+#include "process/cgroup.h"
 #include "process/procfs.h"
 
 #define MAX_PASSES 16
@@ -40,27 +41,42 @@ static int attach_process(struct perf_tasks *tasks, int32_t pid)
 	return err;
 }
 
-/* @comm is that of the process's main thread. */
-static bool is_wanted(const struct perf_tasks *tasks, int32_t pid, const char comm[COMM_SIZE])
+/* Joins the whole process if @tid is its main thread, and else that thread alone. */
+static int attach_task(struct perf_tasks *tasks, int32_t pid, int32_t tid)
 {
-	struct thread_info task = { .pid = pid, .tid = pid };
+	return pid == tid || pid == getpid() ? attach_process(tasks, pid) :
+					       attach_thread(tasks, tid);
+}
 
-	memcpy(task.process_comm, comm, COMM_SIZE);
-	return task_matches(&tasks->named, &task);
+struct named_scan {
+	struct perf_tasks *tasks;
+	int32_t pid;
+};
+
+static int attach_thread_if_named(void *context, int32_t tid)
+{
+	const struct named_scan *scan = context;
+	CLEANUP(free) char *name = file_first_line("/proc/%d/task/%d/comm", scan->pid, tid);
+	char comm[COMM_SIZE];
+
+	comm_set(comm, name ?: "");
+	if (!selector_has_comm(&scan->tasks->named, comm))
+		return 0;
+	return attach_task(scan->tasks, scan->pid, tid);
+}
+
+static bool is_in_cgroup(const struct perf_tasks *tasks, int32_t pid)
+{
+	return *tasks->named.cgroup && cgroup_has_process(tasks->named.cgroup, pid);
 }
 
 static int attach_if_named(void *context, int32_t pid)
 {
-	CLEANUP(free) char *path = xasprintf("/proc/%d/comm", pid);
-	CLEANUP(close) int fd = open(path, O_RDONLY | O_CLOEXEC);
-	char name[COMM_LENGTH + 1], comm[COMM_SIZE];
-	ssize_t len = fd < 0 ? 0 : read(fd, name, sizeof(name));
+	struct named_scan scan = { context, pid };
 
-	if (len <= 0)
-		return 0;
-	name[len - 1] = '\0';
-	comm_set(comm, name);
-	return is_wanted(context, pid, comm) ? attach_process(context, pid) : 0;
+	if (is_in_cgroup(scan.tasks, pid))
+		return attach_process(scan.tasks, pid);
+	return *scan.tasks->named.comm ? proc_each_thread(pid, attach_thread_if_named, &scan) : 0;
 }
 
 /* 1 if it had to be opened. */
@@ -81,15 +97,24 @@ static int listen_to_cpu(struct perf_tasks *tasks, int cpu)
 	return 1;
 }
 
-int perf_tasks_open(struct perf_tasks *tasks, const struct source_request *request)
+int perf_tasks_select(struct perf_tasks *tasks, const int32_t *pids, size_t count)
 {
 	int err = 0;
 
-	for (size_t i = 0; !err && i < request->nr_pids; i++)
-		err = attach_process(tasks, request->pids[i]);
+	for (size_t i = 0; !err && i < count; i++)
+		err = attach_process(tasks, pids[i]);
+	return err;
+}
+
+int perf_tasks_open(struct perf_tasks *tasks, const struct source_request *request)
+{
+	int err = perf_tasks_select(tasks, request->pids, request->nr_pids);
+
 	if (err || (!request->comm && !request->cgroup))
 		return err;
-	comm_set(tasks->named.comm, request->comm ?: "");
+	err = selector_set_comm(&tasks->named, request->comm ?: "");
+	if (err)
+		return err;
 	snprintf(tasks->named.cgroup, sizeof(tasks->named.cgroup), "%s", request->cgroup ?: "");
 	while (tasks->nr_names < (size_t)sysconf(_SC_NPROCESSORS_CONF))
 		APPEND(tasks->names, tasks->nr_names)->fd = -1;
@@ -119,13 +144,14 @@ static int take_record(struct perf_tasks *tasks, struct perf_ring *ring)
 		return 0;
 	if (record.kind != RECORD_COMM && record.kind != RECORD_EXEC)
 		return 0;
-	if (record.pid != record.tid || !is_wanted(tasks, record.pid, record.comm))
+	if (!selector_has_comm(&tasks->named, record.comm) &&
+	    (record.pid != record.tid || !is_in_cgroup(tasks, record.pid)))
 		return 0;
-	err = attach_process(tasks, record.pid);
+	err = attach_task(tasks, record.pid, record.tid);
 	if (err)
 		return err;
 	/* A process that has ended already may have run untraced. */
-	return tasks->nr_attached != before || has_ended(record.pid);
+	return tasks->nr_attached != before || has_ended(record.tid);
 }
 
 int perf_tasks_follow(struct perf_tasks *tasks, bool thorough)

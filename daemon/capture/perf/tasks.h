@@ -20,6 +20,8 @@ struct perf_tasks {
 	size_t nr_attached;
 };
 
+/* Joins these processes, unless they have ended. */
+int perf_tasks_select(struct perf_tasks *tasks, const int32_t *pids, size_t count);
 int perf_tasks_open(struct perf_tasks *tasks, const struct source_request *request);
 /*
  * Joins the processes that have taken the name since the last call.  Returns how many there were:
