@@ -3,6 +3,8 @@
 
 #define AUX (FRAME_SIZE - 1)
 #define ID_PADDING 0
+/* The ID is repeated after so many bytes, for a reader that starts in the middle. */
+#define ID_PERIOD (32 * AUX - 1)
 
 static void advance(struct framer *framer)
 {
@@ -36,6 +38,7 @@ static void put_id(struct framer *framer, uint8_t id)
 	}
 	frame[at] = id << 1 | 1;
 	framer->id = id;
+	framer->since_id = 0;
 	advance(framer);
 }
 
@@ -56,15 +59,28 @@ static void put_whole_frames(struct framer *framer, const uint8_t *bytes, size_t
 	}
 }
 
-void framer_add(struct framer *framer, uint8_t trace_id, const uint8_t *bytes, size_t len)
+static void put_bytes(struct framer *framer, const uint8_t *bytes, size_t len)
 {
-	if (len && trace_id != framer->id)
-		put_id(framer, trace_id);
 	for (; len && framer->used; len--)
 		put_data(framer, *bytes++);
 	put_whole_frames(framer, bytes, len / AUX);
 	for (size_t at = len - len % AUX; at < len; at++)
 		put_data(framer, bytes[at]);
+}
+
+void framer_add(struct framer *framer, uint8_t trace_id, const uint8_t *bytes, size_t len)
+{
+	while (len) {
+		size_t count;
+
+		if (trace_id != framer->id || framer->since_id == ID_PERIOD)
+			put_id(framer, trace_id);
+		count = MIN(len, ID_PERIOD - framer->since_id);
+		put_bytes(framer, bytes, count);
+		framer->since_id += count;
+		bytes += count;
+		len -= count;
+	}
 }
 
 void framer_flush(struct framer *framer)

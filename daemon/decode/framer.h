@@ -11,7 +11,7 @@ struct framer {
 
 	/* private */
 	uint8_t frame[FRAME_SIZE];
-	unsigned int used;
+	unsigned int used, since_id;
 	uint8_t id; /* 0, which is padding, before the first byte */
 };
 
