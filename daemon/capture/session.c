@@ -54,6 +54,9 @@ static int open_source(struct session *session)
 
 	if (!err && session->settings.spares_isolated)
 		isolated_cpus(&request.isolated);
+	if (!err && session->opener)
+		return session->opener(session->opener_context, session, &request,
+				       &session->source);
 	return err ?: source_open(session->settings.source, &request, &session->source);
 }
 
@@ -125,10 +128,18 @@ static void close_capture(struct session *session)
 
 int session_open(const struct capture_settings *settings, char **argv, struct session **session)
 {
+	return session_open_by(NULL, NULL, settings, argv, session);
+}
+
+int session_open_by(source_opener opener, void *context, const struct capture_settings *settings,
+		    char **argv, struct session **session)
+{
 	CLEANUP(session_close) struct session *made = session_new();
 	int err = settings_check(settings, argv) ?: check_pids(settings);
 
 	made->settings = *settings;
+	made->opener = opener;
+	made->opener_context = context;
 	made->spaces = addr_spaces_new();
 	made->only_command = argv && !settings_pick_processes(settings);
 	if (!err && argv)

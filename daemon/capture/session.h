@@ -9,6 +9,12 @@
 #include "storage/input.h"
 #include "capture/settings.h"
 
+struct session;
+
+/* Takes the place of source_open(). */
+typedef int (*source_opener)(void *context, const struct session *session,
+			     const struct source_request *request, struct source **source);
+
 struct session {
 	struct source *source; /* for name, config, flush(), stop(), health(); NULL if suspended */
 	struct addr_spaces *spaces;
@@ -20,6 +26,8 @@ struct session {
 	/* private */
 	struct capture_settings settings;
 	struct quality quality, kernel_quality;
+	source_opener opener; /* or NULL */
+	void *opener_context;
 	struct filter *filter;
 	struct sideband *sideband;
 	struct kernel *kernel;
@@ -34,6 +42,8 @@ struct session {
  * settings pick no process.  -ESRCH if the settings name code in a process that is not running.
  */
 int session_open(const struct capture_settings *settings, char **argv, struct session **session);
+int session_open_by(source_opener opener, void *context, const struct capture_settings *settings,
+		    char **argv, struct session **session);
 /* Both strings must outlive the session.  See replay_source_open() for the rest. */
 int session_replay(const char *path, const char *symfs, bool loop, uint64_t rate,
 		   struct session **session);

@@ -142,8 +142,8 @@ void monitor_push(void *context, const struct record *record)
 		mark_resumption(monitor, record->chunk);
 		monitor->has_loans |= !!record->chunk->loan;
 	}
-	if (monitor->tap)
-		monitor->tap(monitor->tap_context, record);
+	if (monitor->tap.on_record)
+		monitor->tap.on_record(monitor->tap.context, record);
 	if (monitor->session)
 		monitor->waiting = decode_thread_push(monitor->decoding, record);
 	set_history_limit(monitor);
@@ -162,19 +162,36 @@ int monitor_fd(const struct monitor *monitor)
 	return decode_thread_fd(monitor->decoding);
 }
 
+static void set_strobes(struct monitor *monitor)
+{
+	struct source *source = monitor->session ? monitor->session->source : NULL;
+	const struct monitor_tap *tap = &monitor->tap;
+	struct strobe_table table = { 0 };
+
+	for (size_t i = 0; i < monitor->strobes.count; i++) {
+		const struct strobe *strobe = &monitor->strobes.strobes[i];
+
+		if (!tap->needs_whole || !tap->needs_whole(tap->context, strobe->tid))
+			table.strobes[table.count++] = *strobe;
+	}
+	free(TAKE(monitor->strobe_failure));
+	if (source && source->ops->strobe &&
+	    source->ops->strobe(source, table.strobes, table.count))
+		monitor->strobe_failure = xstrdup(failure());
+}
+
 /* After a failure, each tick tries again. */
 static void apply_strobes(struct monitor *monitor)
 {
-	struct source *source = monitor->session ? monitor->session->source : NULL;
-	const struct strobe_table *table = &monitor->strobes;
+	if (decode_thread_take_strobes(monitor->decoding, &monitor->strobes) ||
+	    monitor->strobe_failure)
+		set_strobes(monitor);
+}
 
-	if (!decode_thread_take_strobes(monitor->decoding, &monitor->strobes) &&
-	    !monitor->strobe_failure)
-		return;
-	free(TAKE(monitor->strobe_failure));
-	if (source && source->ops->strobe &&
-	    source->ops->strobe(source, table->strobes, table->count))
-		monitor->strobe_failure = xstrdup(failure());
+void monitor_set_tap(struct monitor *monitor, const struct monitor_tap *tap)
+{
+	monitor->tap = tap ? *tap : (struct monitor_tap){ 0 };
+	set_strobes(monitor);
 }
 
 void monitor_dispatch(struct monitor *monitor)

@@ -21,15 +21,21 @@ struct monitor_options {
 	void *context;
 };
 
+/* A second user of the capture. */
+struct monitor_tap {
+	record_handler on_record;
+	bool (*needs_whole)(void *context, int32_t tid); /* such a thread is not strobed */
+	void *context;
+};
+
 struct monitor {
 	struct decode_thread *decoding;
 	struct session *session; /* NULL between captures */
-	record_handler tap; /* for the owner to set: it gets every record too; may be NULL */
-	void *tap_context;
 
 	/* private */
 	struct monitor_options options;
 	const struct config *config;
+	struct monitor_tap tap; /* or zeros */
 	struct session *suspended; /* between captures: the one whose records history holds */
 	struct history history;
 	struct saver *saver;
@@ -62,6 +68,9 @@ void monitor_attach(struct monitor *monitor, struct session *session);
 void monitor_detach(struct monitor *monitor);
 /* After that: drops the history, so that the session may be closed. */
 void monitor_forget(struct monitor *monitor);
+
+/* NULL for none. */
+void monitor_set_tap(struct monitor *monitor, const struct monitor_tap *tap);
 
 /* A record_handler, for session_read(). */
 void monitor_push(void *monitor, const struct record *record);
