@@ -7,6 +7,7 @@ struct function_sums {
 	struct symbol *symbol; /* NULL for code in no function */
 	uint64_t values[FUNCTION_COLUMNS];
 	double unseen; /* instructions */
+	uint64_t handovers; /* entries into its pieces that began no call */
 };
 
 struct image_sums {
@@ -23,6 +24,7 @@ struct image_sums {
 	size_t nr_sums;
 	/* Where the last block ended.  The next block is often in it too. */
 	struct function_sums *latest;
+	struct symbol *latest_piece;
 	UT_hash_handle hh;
 };
 
@@ -59,13 +61,18 @@ static struct function_sums *function_for(struct image_sums *sums, struct symbol
 	return &sums->sums[*slot - 1];
 }
 
-static inline void add_code(struct function_sums *function, const struct block_count *block,
-			    uint64_t at, uint32_t instructions)
+static inline void add_code(struct function_sums *function, struct symbol *piece,
+			    const struct block_count *block, uint64_t at, uint32_t instructions)
 {
 	function->unseen += instructions * block->unseen;
 	function->values[FUNCTION_INSTRUCTIONS] += instructions * block->count;
-	if (function->symbol && function->symbol->start == at)
+	if (!piece)
+		return;
+	if (piece->start == at && symbol_is_entry(piece))
 		function->values[FUNCTION_CALLS] += block->count;
+	if (unlikely(symbol_is_split(piece)) &&
+	    symbol_hands_over(block->image, piece, at + 4 * ((uint64_t)instructions - 1)))
+		function->handovers += block->count;
 }
 
 /* Shares @block's code among its functions, and returns the last. */
@@ -84,8 +91,9 @@ static NOINLINE struct function_sums *split_block(struct image_sums *sums,
 		uint64_t edge = symbol ? symbol->end : next ? next->start : end;
 		uint32_t here = splits && edge < end ? MIN(howmany(edge - at, 4), left) : left;
 
-		function = function_for(sums, symbol);
-		add_code(function, block, at, here);
+		function = function_for(sums, symbol_function(symbol));
+		sums->latest_piece = symbol;
+		add_code(function, symbol, block, at, here);
 		at += 4 * (uint64_t)here;
 		left -= here;
 	} while (left);
@@ -95,12 +103,12 @@ static NOINLINE struct function_sums *split_block(struct image_sums *sums,
 void fold_block(struct fold *fold, const struct block_count *block)
 {
 	struct image_sums *sums = sums_for(fold, block);
-	const struct symbol *symbol = sums->latest ? sums->latest->symbol : NULL;
+	struct symbol *symbol = sums->latest_piece;
 
 	if (!block->instructions)
 		return;
 	if (symbol && block->offset >= symbol->start && block->offset + block->size <= symbol->end)
-		add_code(sums->latest, block, block->offset, block->instructions);
+		add_code(sums->latest, symbol, block, block->offset, block->instructions);
 	else
 		sums->latest = split_block(sums, block);
 	/* Cycles are reported at branches, so they go to the code that ends the block. */
@@ -115,6 +123,7 @@ void fold_flush(struct fold *fold, function_handler handler, void *context)
 	fold->latest = NULL;
 	for (struct image_sums *next; sums; sums = next) {
 		for (struct function_sums *f = sums->sums; f < sums->sums + sums->nr_sums; f++) {
+			f->values[FUNCTION_CALLS] -= MIN(f->handovers, f->values[FUNCTION_CALLS]);
 			f->values[FUNCTION_ESTIMATED] =
 				estimate_of(f->values[FUNCTION_INSTRUCTIONS], f->unseen);
 			handler(context, sums->image, (int32_t)sums->key.group, f->symbol,

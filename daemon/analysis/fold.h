@@ -25,7 +25,7 @@ struct fold {
 	struct image_sums *images, *latest;
 };
 
-/* @symbol is NULL for code in no function.  There are FUNCTION_COLUMNS @values. */
+/* @symbol is a symbol_function(), or NULL for code in none.  There are FUNCTION_COLUMNS @values. */
 typedef void (*function_handler)(void *context, struct image *image, int32_t group,
 				 struct symbol *symbol, const uint64_t *values);
 

@@ -174,7 +174,7 @@ static void begin_call(struct analysis *analysis, struct stack *stack, struct fr
 	struct watcher *watcher = watcher_of(analysis);
 	struct watch *watch;
 
-	if (!mask || frame->parked)
+	if (!mask || frame->parked || frame->continues)
 		return;
 	mask &= selecting(watcher, &stack->thread);
 	frame->marks[analysis->slot] = mask;

@@ -59,7 +59,7 @@ static void tail_call(struct stack *stack, const struct step *step)
 			frames_pop_to(stack, i + 1, true);
 		return;
 	}
-	if (!top(stack)->function->symbol || stack->depth - called > MAX_TAIL_CALLS)
+	if (top(stack)->function->stub || stack->depth - called > MAX_TAIL_CALLS)
 		replace(stack, stack->depth - 1, step, true);
 	else
 		frames_push(stack, step, top(stack)->return_address, true);
@@ -290,7 +290,7 @@ static void arrive_by_indirect_jump(struct stack *stack, const struct step *step
 		return;
 	if (step->entry && (role == ROLE_SWITCH || role == ROLE_UNWIND))
 		start_coroutine(stack, step);
-	else if (step->entry || !step->function->symbol || !top(stack)->function->symbol ||
+	else if (step->entry || step->function->stub || top(stack)->function->stub ||
 		 is_end_of_switch(stack, step->function))
 		tail_call(stack, step);
 	else if (stack->frames[called_frame(stack)].return_address == step->address &&
@@ -308,7 +308,7 @@ static void arrive_unseen(struct stack *stack, const struct step *step)
 		frames_push(stack, step, 0, false);
 	} else if (step->function == top(stack)->function) {
 		return;
-	} else if (step->kind == STEP_MISSING && !top(stack)->function->symbol) {
+	} else if (step->kind == STEP_MISSING && top(stack)->function->stub) {
 		tail_call(stack, step);
 	} else {
 		arrive_from_afar(stack, step);

@@ -151,7 +151,7 @@ static ALWAYS_INLINE void add_code(struct cpu_timeline *queue, const struct even
 		step->kind = STEP_CODE;
 		step->by_block = queue->by_block;
 		step->jumps = false;
-		step->entry = function->entry == event->offset + skip;
+		step->entry = queue->span.entry == event->offset + skip;
 		step->program_start = function->program_start == event->offset + skip;
 		step->kernel = queue->kernel;
 		queue->open = true;

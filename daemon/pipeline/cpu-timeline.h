@@ -39,7 +39,7 @@ struct step {
 		uint8_t branch; /* code: the enum branch_kind that ended it, if that was taken */
 		uint8_t exception; /* its number in the trace protocol, or UINT8_MAX if larger */
 	};
-	bool entry; /* code: it began at the function's first instruction */
+	bool entry; /* code: it began where a call of its function does */
 	bool program_start; /* code: it began at its file's entry point */
 	bool kernel;
 	union {

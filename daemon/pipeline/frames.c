@@ -56,6 +56,24 @@ void frames_grow(struct stack *stack)
 	restore_uncertain(stack, half, 0);
 }
 
+void frames_note_piece(struct stack *stack, const struct step *step)
+{
+	const struct function *function = step->function;
+	struct frame *frame = top(stack);
+	const struct symbol *piece = image_symbol_at(function->image,
+						     function_offset(function, step->offset));
+	int64_t distance = (int64_t)(step->address - (frame->return_address - 4));
+
+	if (!piece || !frame->return_address)
+		return;
+	if (stack->depth > 1 && frame[-1].function == function)
+		frame->continues = !symbol_is_entry(piece) ||
+				   symbol_hands_over_by(function->image, function->symbol,
+							distance);
+	frame->called &= !frame->continues;
+	frame->head_inlined = frame->called && piece->suffix == SUFFIX_PART;
+}
+
 /* The caller frees its frames. */
 static struct coroutine take(struct stack *stack, size_t index)
 {

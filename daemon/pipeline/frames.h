@@ -26,6 +26,9 @@ static inline size_t called_frame(const struct stack *stack)
 /* Makes room for one more. */
 void frames_grow(struct stack *stack);
 
+/* The top frame has just been added for @step, in a function that has several pieces. */
+void frames_note_piece(struct stack *stack, const struct step *step);
+
 /* Adds a frame for @step's function.  The caller says how that was reached, and then enters it. */
 static inline struct frame *frames_add(struct stack *stack, const struct step *step)
 {
@@ -66,6 +69,8 @@ static inline void frames_push(struct stack *stack, const struct step *step,
 
 	frame->return_address = return_address;
 	frame->tail = tail;
+	if (unlikely(frame->function->split))
+		frames_note_piece(stack, step);
 	frames_enter(stack, frame);
 }
 

@@ -108,10 +108,13 @@ static enum function_role role_of(const struct symbol *symbol)
 		{ "swapcontext", ROLE_SWITCH },
 	};
 	const char *name = symbol && symbol->linkage_name ? symbol->linkage_name : "";
+	size_t len;
 
 	name += strspn(name, "_");
+	len = name_stem(name, NULL);
 	for (size_t i = 0; i < ARRAY_SIZE(roles); i++) {
-		if (*name == *roles[i].name && !strcmp(name, roles[i].name))
+		if (*name == *roles[i].name && !strncmp(name, roles[i].name, len) &&
+		    !roles[i].name[len])
 			return roles[i].role;
 	}
 	return ROLE_PLAIN;
@@ -121,14 +124,18 @@ struct function *functions_get(struct functions *functions, struct image *image,
 			       struct symbol *symbol)
 {
 	struct image_functions *entry = find_image(functions, image);
-	struct function **slot =
-		&entry->functions[symbol ? (size_t)(symbol - entry->symbols) : entry->nr_symbols];
+	struct function **slot;
 
+	symbol = symbol_function(symbol);
+	slot = &entry->functions[symbol ? (size_t)(symbol - entry->symbols) : entry->nr_symbols];
 	if (!*slot) {
 		*slot = xcalloc(1, sizeof(**slot));
 		**slot = (struct function){ image,
 					    symbol,
 					    role_of(symbol),
+					    !symbol || symbol->kind == SYMBOL_STUB,
+					    symbol && (symbol_is_split(symbol) ||
+						       symbol->suffix == SUFFIX_PART),
 					    symbol ? symbol->start : UINT64_MAX,
 					    entry->program_start,
 					    .owner = entry };
@@ -148,10 +155,12 @@ const struct function_span *functions_at(struct functions *functions, struct ima
 	symbol = image ? image_symbol_from(image, offset) : NULL;
 	if (symbol && symbol->start <= offset)
 		*span = (struct function_span){ image, symbol->start, symbol->end,
-						functions_get(functions, image, symbol) };
+						functions_get(functions, image, symbol),
+						symbol_is_entry(symbol) ? symbol->start :
+									  UINT64_MAX };
 	else
 		*span = (struct function_span){ image, offset, symbol ? symbol->start : UINT64_MAX,
-						functions_get(functions, image, NULL) };
+						functions_get(functions, image, NULL), UINT64_MAX };
 	return span;
 }
 
@@ -193,4 +202,9 @@ char *function_label(const struct function *function)
 		return xstrdup(function_name(function));
 	file = basename(image_name(function->image));
 	return *file == '[' ? xstrdup(file) : xasprintf("[%s]", file);
+}
+
+char *function_short_label(const struct function *function)
+{
+	return function->symbol ? xstrdup(function_short_name(function)) : function_label(function);
 }

@@ -17,10 +17,13 @@ enum function_role {
 	ROLE_SWITCH, /* goes on in another coroutine */
 };
 
+/* With all its pieces. */
 struct function {
 	struct image *image; /* NULL for code in no known mapping */
 	struct symbol *symbol; /* NULL for all of the image that lies in no function */
 	enum function_role role;
+	bool stub; /* it has no symbol, or a PLT stub's: what it jumps to takes its place */
+	bool split; /* it has several pieces, or is only a part */
 	uint64_t entry; /* the offset of its first instruction, or UINT64_MAX */
 	uint64_t program_start; /* the offset of its image's entry point, or UINT64_MAX */
 	uint32_t marks[STACK_SLOTS]; /* one for each analysis; they start as 0 */
@@ -34,6 +37,7 @@ struct function_span {
 	struct image *image;
 	uint64_t start, end;
 	struct function *function;
+	uint64_t entry; /* the offset at which a call enters this piece of it, or UINT64_MAX */
 };
 
 struct functions;
@@ -45,7 +49,7 @@ typedef void (*image_handler)(void *context, struct functions *functions, struct
 struct functions *functions_new(image_handler on_image, void *context);
 void functions_free(struct functions *functions);
 
-/* The table takes its own reference to @image.  Either pointer may be NULL. */
+/* The table takes its own reference to @image.  @symbol is any piece.  Both may be NULL. */
 struct function *functions_get(struct functions *functions, struct image *image,
 			       struct symbol *symbol);
 /* Valid until the next call. */
@@ -71,7 +75,13 @@ static inline const char *function_name(const struct function *function)
 	return symbol_name(function->image, function->symbol);
 }
 
-/* The same, but "[libc.so.6]" for code that has no name.  The caller frees it. */
+static inline const char *function_short_name(const struct function *function)
+{
+	return symbol_short_name(function->image, function->symbol);
+}
+
+/* The same two, but "[libc.so.6]" for code that has no name.  The caller frees it. */
 char *function_label(const struct function *function);
+char *function_short_label(const struct function *function);
 
 #endif

@@ -41,6 +41,8 @@ struct frame {
 	uint64_t deadline_ns; /* see stack_set_deadline() */
 	uint64_t overdue_ns; /* when overdue() last came for it; else 0 */
 	bool called; /* it began with a call that was seen */
+	bool continues; /* it is no call, but a further piece of the frame below */
+	bool head_inlined; /* it began at a .part, so its caller has the function's start inlined */
 	bool ended; /* on leaving: it was followed to its end */
 	bool parked; /* it leaves, or enters again, only because its coroutine does */
 	/* Several coroutines had yielded at the same place, and it was taken for the earliest. */

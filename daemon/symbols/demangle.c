@@ -16,9 +16,17 @@ int rust_demangle_callback(const char *name, int options, demangle_callbackref a
 static __typeof__(rust_demangle) *const neighbour __attribute__((used)) = rust_demangle;
 
 /* Back-references let a short crafted name stand for gigabytes, so the output is cut off. */
+#define MAX_FULL_NAME 4096
+#define MAX_BARE_NAME 65536 /* for a caller that goes on to drop the template arguments */
+/* libiberty's own limit is a quarter of this, which expression templates pass. */
+#define MAX_MANGLED_NAME 4096
+#ifndef DMGL_NO_RECURSE_LIMIT
+#define DMGL_NO_RECURSE_LIMIT 0
+#endif
+
 struct output {
-	char text[4096];
-	size_t len;
+	char text[MAX_BARE_NAME];
+	size_t len, limit;
 	jmp_buf full;
 };
 
@@ -26,7 +34,7 @@ static void append(const char *piece, size_t len, void *context)
 {
 	struct output *out = context;
 
-	if (len >= sizeof(out->text) - out->len)
+	if (len >= out->limit - out->len)
 		longjmp(out->full, 1);
 	memcpy(out->text + out->len, piece, len);
 	out->len += len;
@@ -38,7 +46,8 @@ static bool run(const char *name, int options, struct output *out)
 	if (rust_demangle_callback && rust_demangle_callback(name, options, append, out))
 		return true;
 	out->len = 0;
-	return cplus_demangle_v3_callback(name, options, append, out);
+	return strlen(name) <= MAX_MANGLED_NAME &&
+	       cplus_demangle_v3_callback(name, options | DMGL_NO_RECURSE_LIMIT, append, out);
 }
 
 char *demangle(const char *name, bool with_parameters)
@@ -48,6 +57,7 @@ char *demangle(const char *name, bool with_parameters)
 	if (name[0] != '_' || (name[1] != 'Z' && name[1] != 'R'))
 		return NULL;
 	out.len = 0;
+	out.limit = with_parameters ? MAX_FULL_NAME : MAX_BARE_NAME;
 	if (setjmp(out.full))
 		return NULL;
 	if (!run(name, DMGL_ANSI | (with_parameters ? DMGL_PARAMS : 0), &out))

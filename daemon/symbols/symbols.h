@@ -4,17 +4,64 @@
 #define CSMON_SYMBOLS_SYMBOLS_H
 
 #include "symbols/image.h"
+#include "symbols/name.h"
 
 /* Stands for code that lies in no function. */
 #define SYMBOL_UNKNOWN "[unknown]"
 
-/* Valid as long as its image.  Symbols never overlap. */
+enum symbol_kind {
+	SYMBOL_FUNCTION,
+	SYMBOL_STUB, /* of the PLT, named TARGET@plt */
+	SYMBOL_RESOLVER, /* of an IFUNC, named IFUNC.resolver */
+};
+
+/*
+ * A function, or one of the pieces into which the compiler has split or copied it.  Valid as long
+ * as its image.  Symbols never overlap.
+ */
 struct symbol {
 	uint64_t start, end; /* file offsets */
 	const char *linkage_name; /* raw; NULL if only the unwind tables bound it */
-	bool local; /* private */
-	char *shown; /* private */
+	uint8_t kind; /* enum symbol_kind */
+	uint8_t suffix; /* enum name_suffix */
+	/* An IFUNC can choose it.  For a resolver: its choices are known. */
+	bool indirect : 1;
+
+	/* private */
+	bool local : 1, weak : 1, obsolete : 1;
+	uint32_t origin; /* a local one's source file, or 0; the resolver of an IFUNC's alias */
+	int32_t to_function, to_next; /* distances to other pieces; 0 for none */
+	char *shown; /* its name, and after that its short name */
 };
+
+/* The piece that stands for the whole function; NULL for NULL. */
+static inline struct symbol *symbol_function(struct symbol *symbol)
+{
+	return symbol ? symbol + symbol->to_function : NULL;
+}
+
+/* From symbol_function(), this leads through all the pieces, and then to NULL. */
+static inline struct symbol *symbol_next_piece(struct symbol *symbol)
+{
+	return symbol->to_next ? symbol + symbol->to_next : NULL;
+}
+
+/* Whether its function has other pieces. */
+static inline bool symbol_is_split(const struct symbol *symbol)
+{
+	return symbol->to_function || symbol->to_next;
+}
+
+/* Whether to reach its first instruction is to call its function, unless another piece hands over. */
+static inline bool symbol_is_entry(const struct symbol *symbol)
+{
+	return symbol->suffix != SUFFIX_COLD;
+}
+
+/* Whether the instruction at @offset, in @from, goes on with the same call at another entry. */
+bool symbol_hands_over(struct image *image, struct symbol *from, uint64_t offset);
+/* Whether @function has such an instruction that is a call, over this @distance. */
+bool symbol_hands_over_by(struct image *image, struct symbol *function, int64_t distance);
 
 /* For an image that is not ELF: its creator adds each function, in any order, before sharing it. */
 void image_add_symbol(struct image *image, uint64_t start, uint64_t end, const char *name);
@@ -26,12 +73,17 @@ struct symbol *image_symbol_from(struct image *image, uint64_t offset);
 /* The symbol that holds @offset, or NULL. */
 struct symbol *image_symbol_at(struct image *image, uint64_t offset);
 
-/* Demangled and printable; sub_ADDRESS for a stripped function; SYMBOL_UNKNOWN for NULL. */
+/*
+ * Demangled and printable; sub_ADDRESS for a stripped function; SYMBOL_UNKNOWN for NULL.  A piece
+ * that stands for others that can be called has no suffix.
+ */
 const char *symbol_name(struct image *image, struct symbol *symbol);
+/* The same as by name_short().  Only a piece that does not stand for its function has a suffix. */
+const char *symbol_short_name(struct image *image, struct symbol *symbol);
 
 /*
- * Calls @found for each function that a user could mean by @name: its linkage name, an alias, its
- * demangled name, or that without the parameters.
+ * Calls @found with the symbol_function() of each function that a user could mean by @name; see
+ * struct name_query.  Partial matches count only if none is exact.  find.h has more.
  */
 void image_find_function(struct image *image, const char *name,
 			 void (*found)(void *context, struct image *image, struct symbol *symbol),

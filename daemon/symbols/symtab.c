@@ -8,28 +8,40 @@
 #include "util/log.h"
 
 #define RADIX 4096
+#define MAX_IFUNCS 4096
+#define VERSION_HIDDEN 0x8000
 
-static void add_symbol(struct image *image, uint64_t start, uint64_t end, const char *name,
-		       bool local)
+static void add_symbol(struct symbol_table *table, const struct symbol *symbol)
 {
-	struct symbol_table *table = &image->table;
-
-	if (table->count < LIMIT_SYMBOLS && end >= start && (name || end > start))
-		*APPEND(table->symbols, table->count) = (struct symbol){ start, end, name, local };
+	if (table->count < LIMIT_SYMBOLS && symbol->end >= symbol->start &&
+	    (symbol->linkage_name || symbol->end > symbol->start))
+		*APPEND(table->symbols, table->count) = *symbol;
 }
 
-static void add_linked(struct image *image, uint64_t address, uint64_t size, const char *name,
-		       bool local)
+static bool to_file_offsets(struct image *image, struct symbol *symbol)
 {
-	uint64_t offset;
+	uint64_t size = symbol->end - symbol->start;
 
-	if (image_file_offset(image, address, &offset))
-		add_symbol(image, offset, offset + size, name, local);
+	if (!image_file_offset(image, symbol->start, &symbol->start))
+		return false;
+	symbol->end = symbol->start + size;
+	return true;
+}
+
+void symbol_table_add(struct image *image, struct symbol symbol)
+{
+	if (to_file_offsets(image, &symbol))
+		add_symbol(&image->table, &symbol);
 }
 
 static void add_unnamed(void *image, uint64_t address, uint64_t size)
 {
-	add_linked(image, address, size, NULL, true);
+	symbol_table_add(image, (struct symbol){ address, address + size, .local = true });
+}
+
+char *symbol_table_keep(struct symbol_table *table, char *text)
+{
+	return *APPEND(table->strings, table->nr_strings) = text;
 }
 
 /* Keeps a terminated copy of @len bytes for as long as the table. */
@@ -39,14 +51,16 @@ static char *keep_strings(struct symbol_table *table, const void *bytes, size_t 
 
 	memcpy(copy, bytes, len);
 	copy[len] = '\0';
-	*APPEND(table->strings, table->nr_strings) = copy;
-	return copy;
+	return symbol_table_keep(table, copy);
 }
 
 void image_add_symbol(struct image *image, uint64_t start, uint64_t end, const char *name)
 {
-	add_symbol(image, start, end, name ? keep_strings(&image->table, name, strlen(name)) : NULL,
-		   false);
+	struct symbol_table *table = &image->table;
+
+	add_symbol(table,
+		   &(struct symbol){ start, end,
+				     name ? keep_strings(table, name, strlen(name)) : NULL });
 }
 
 static Elf_Scn *section_of_type(Elf *elf, unsigned int type, GElf_Shdr *header)
@@ -67,12 +81,41 @@ static void cut_versions(char *names, size_t len)
 		*at = '\0';
 }
 
-/* False if @elf has no table of this @type. */
-static bool add_table(struct image *image, Elf *elf, unsigned int type)
+/* Its version is in its name, as @ for an old one and @@ for the default; or else in @versions. */
+static bool is_obsolete(const Elf_Data *strings, const char *names, const GElf_Sym *sym,
+			Elf_Data *versions, int index)
 {
-	GElf_Shdr header = { 0 };
+	const char *uncut = strings->d_buf;
+	GElf_Versym version;
+	size_t end;
+
+	if (versions)
+		return gelf_getversym(versions, index, &version) && (version & VERSION_HIDDEN);
+	if (GELF_ST_BIND(sym->st_info) == STB_LOCAL)
+		return false;
+	end = sym->st_name + strlen(names + sym->st_name);
+	return end + 1 < strings->d_size && uncut[end] == '@' && uncut[end + 1] != '@';
+}
+
+static void add_ifunc(struct image *image, struct symbol symbol, struct ifuncs *ifuncs)
+{
+	if (!to_file_offsets(image, &symbol) || ifuncs->count == MAX_IFUNCS)
+		return;
+	*APPEND(ifuncs->symbols, ifuncs->count) = symbol;
+	symbol.kind = SYMBOL_RESOLVER;
+	symbol.linkage_name = symbol_table_keep(
+		&image->table, xasprintf("%.4096s" RESOLVER_SUFFIX, symbol.linkage_name));
+	add_symbol(&image->table, &symbol);
+}
+
+/* False if @elf has no table of this @type. */
+static bool add_table(struct image *image, Elf *elf, unsigned int type, struct ifuncs *ifuncs)
+{
+	GElf_Shdr header = { 0 }, other;
 	Elf_Data *entries = elf_section_data(section_of_type(elf, type, &header));
 	Elf_Data *strings = entries ? elf_section_data(elf_getscn(elf, header.sh_link)) : NULL;
+	Elf_Data *versions = NULL;
+	uint32_t file = 0;
 	GElf_Sym sym;
 	char *names;
 
@@ -81,22 +124,39 @@ static bool add_table(struct image *image, Elf *elf, unsigned int type)
 			    image->name);
 	if (!strings)
 		return false;
+	if (type == SHT_DYNSYM)
+		versions = elf_section_data(section_of_type(elf, SHT_GNU_versym, &other));
 	names = keep_strings(&image->table, strings->d_buf, strings->d_size);
 	cut_versions(names, strings->d_size);
 	for (int i = 0; gelf_getsym(entries, i, &sym); i++) {
-		int kind = GELF_ST_TYPE(sym.st_info);
-		bool local = GELF_ST_BIND(sym.st_info) == STB_LOCAL;
-		char *name;
+		int kind = GELF_ST_TYPE(sym.st_info), binding = GELF_ST_BIND(sym.st_info);
+		bool local = binding == STB_LOCAL;
+		bool hidden = GELF_ST_VISIBILITY(sym.st_other) == STV_HIDDEN;
+		uint64_t address = sym.st_value & ~(uint64_t)1; /* the Thumb bit */
+		struct symbol symbol;
 
-		/* These are labels in the C runtime's stubs, not function boundaries. */
-		if (!sym.st_size && (local || GELF_ST_VISIBILITY(sym.st_other) == STV_HIDDEN))
+		if (sym.st_name >= strings->d_size)
 			continue;
+		/* The linker puts the globals that it has made local under a file with no name. */
+		if (kind == STT_FILE)
+			file = names[sym.st_name] ? i : 0;
+		/* Those with no size are labels in the C runtime's stubs, not function boundaries. */
 		if ((kind != STT_FUNC && kind != STT_GNU_IFUNC) || sym.st_shndx == SHN_UNDEF ||
-		    sym.st_name >= strings->d_size)
+		    (!sym.st_size && (local || hidden)))
 			continue;
-		name = names + sym.st_name;
-		add_linked(image, sym.st_value & ~(uint64_t)1, /* the Thumb bit */
-			   sym.st_size, *name ? name : NULL, local);
+		symbol = (struct symbol){
+			address,
+			address + sym.st_size,
+			names[sym.st_name] ? names + sym.st_name : NULL,
+			.local = local,
+			.weak = binding == STB_WEAK,
+			.obsolete = is_obsolete(strings, names, &sym, versions, i),
+			.origin = local && !hidden ? file : 0,
+		};
+		if (kind == STT_GNU_IFUNC && symbol.linkage_name)
+			add_ifunc(image, symbol, ifuncs);
+		else
+			symbol_table_add(image, symbol);
 	}
 	return true;
 }
@@ -109,8 +169,9 @@ static int compare_symbols(const void *left, const void *right)
 	int order;
 
 	if (a->start != b->start || !x || !y)
-		return COMPARE(a->start, b->start) ?: COMPARE(!x, !y);
-	order = COMPARE(*x == '_', *y == '_');
+		return COMPARE(a->start, b->start) ?: COMPARE(!x, !y) ?: COMPARE(b->kind, a->kind);
+	order = COMPARE(b->kind, a->kind);
+	order = order ?: COMPARE(*x == '_', *y == '_');
 	order = order ?: COMPARE(a->local, b->local);
 	order = order ?: COMPARE(strlen(x), strlen(y));
 	return order ?: strcmp(x, y);
@@ -233,31 +294,48 @@ static void make_index(struct symbol_table *table)
 	table->index[table->nr_spans] = table->count;
 }
 
-static void add_from_elf(struct image *image)
+static void add_from_elf(struct image *image, Elf *elf, struct ifuncs *ifuncs)
 {
-	CLEANUP(elf_end) Elf *elf = image_elf(image);
 	CLEANUP(elf_end) Elf *debug = image->debug ? image_elf(image->debug) : NULL;
 
-	if (!elf)
-		return;
-	if (!add_table(image, debug, SHT_SYMTAB) && !add_table(image, elf, SHT_SYMTAB))
-		add_table(image, elf, SHT_DYNSYM);
+	if (!add_table(image, debug, SHT_SYMTAB, ifuncs) &&
+	    !add_table(image, elf, SHT_SYMTAB, ifuncs))
+		add_table(image, elf, SHT_DYNSYM, ifuncs);
+	if (ifuncs->count)
+		qsort(ifuncs->symbols, ifuncs->count, sizeof(*ifuncs->symbols), compare_symbols);
+	plt_add_stubs(image, elf, ifuncs);
 	unwind_functions(elf, add_unnamed, image);
+}
+
+static void finish_table(struct image *image, Elf *elf, const struct ifuncs *ifuncs)
+{
+	struct symbol_table *table = &image->table;
+
+	sort_symbols(table);
+	for (size_t i = 0; i < table->count;)
+		i = sort_aliases(table, i);
+	remove_overlaps(table, image->size);
+	make_index(table);
+	if (ifuncs->count)
+		ifuncs_name_implementations(image, elf, ifuncs);
+	if (ifuncs->count && table->nr_aliases)
+		qsort(table->aliases, table->nr_aliases, sizeof(*table->aliases), compare_symbols);
+	pieces_link(table);
 }
 
 void symbol_table_load(struct image *image)
 {
-	add_from_elf(image);
+	CLEANUP(elf_end) Elf *elf = image_elf(image);
+	struct ifuncs ifuncs = { 0 };
+
+	if (elf)
+		add_from_elf(image, elf, &ifuncs);
 	if (image->table.count == LIMIT_SYMBOLS)
 		log_warning("%s has more than %d symbols; the rest of its code is " SYMBOL_UNKNOWN,
 			    image->name, LIMIT_SYMBOLS);
-	if (!image->table.count)
-		return;
-	sort_symbols(&image->table);
-	for (size_t i = 0; i < image->table.count;)
-		i = sort_aliases(&image->table, i);
-	remove_overlaps(&image->table, image->size);
-	make_index(&image->table);
+	if (image->table.count)
+		finish_table(image, elf, &ifuncs);
+	free(ifuncs.symbols);
 }
 
 void symbol_table_clear(struct symbol_table *table)
