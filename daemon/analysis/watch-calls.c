@@ -150,7 +150,7 @@ static void take_record(struct analysis *analysis, const struct record *record)
 
 	if (record->kind == RECORD_SCHED)
 		watcher->has_sched = true;
-	else if (record->kind != RECORD_TRACE)
+	else if (record->kind >= RECORD_FORK && record->kind <= RECORD_LOST)
 		watcher->follows->generation++;
 }
 

@@ -100,6 +100,8 @@ static void run_code(struct stack *stack, const struct step *step)
 		return;
 	}
 	stack->now.instructions += step->instructions;
+	stack->step = step;
+	top(stack)->site = step->offset + step->next;
 	ANALYSES_CALL(stack->analyses, ran, stack, step->instructions);
 	stack->pending = (struct pending){ step->address + step->next, step->branch };
 	if (step->branch == BRANCH_EXCEPTION_RETURN)

@@ -51,6 +51,8 @@ struct frame {
 	bool uncertain;
 	bool kernel;
 	uint32_t marks[STACK_SLOTS]; /* one for each analysis; they start as 0 */
+	/* Just after the branch that it took last, such as a call, for function_offset(); or 0. */
+	uint32_t site;
 
 	/* private */
 	bool tail; /* it returns together with the frame below */
@@ -84,6 +86,7 @@ struct stack {
 		unseen_ns; /* for its owner to add to: time in which the thread may have run unseen */
 	struct frame *frames; /* outermost first */
 	size_t depth;
+	const struct step *step; /* valid only in ran() */
 	/* For its owner to set: the thread's start is in the trace, so it has no unseen callers. */
 	bool newborn;
 	/* Likewise: its next step begins a strobed window, and so is no call, wherever it is. */
