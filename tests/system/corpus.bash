@@ -42,6 +42,19 @@ check_truth() {
 
 	[ ! -d "$1/symfs" ] || symbols=(--symfs "$1/symfs")
 	csmonctl report --json "${symbols[@]}" "${@:2}" > "$JSON"
-	diff <(tail -n +2 "$1/truth.tsv" | sort) <(jq -r '.functions[] |
-		[.instructions, (.object | sub(".*/"; "")), .name] | @tsv' "$JSON" | sort)
+	# The emulator's table has a row for each piece of a function, and no names for PLT stubs or
+	# for the code that an IFUNC chose. Those are compared in sums.
+	# shellcheck disable=SC2016
+	local sum='{
+		sub(/(\.(cold|(part|isra|constprop|lto_priv)\.[0-9]+))+$/, "", $3)
+		if ($3 ~ /@plt$/) $3 = "[unknown]"
+		sub(/^__GI_/, "", $3)
+		if ($2 ~ /^libc/ && $3 ~ /^sub_/) $3 = "memcpy"
+		if ($3 ~ /^(mem(cpy|move|set|chr)|strlen|gettimeofday)(\.resolver)?$/) $3 = "ifuncs"
+		sums[$2 " " $3] += $1
+	} END { for (name in sums) printf "%s %.0f\n", name, sums[name] }'
+
+	diff <(tail -n +2 "$1/truth.tsv" | awk -F '\t' "$sum" | sort) <(jq -r '.functions[] |
+		[.instructions, (.object | sub(".*/"; "")), .name] | @tsv' "$JSON" |
+		awk -F '\t' "$sum" | sort)
 }
