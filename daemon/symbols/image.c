@@ -56,7 +56,7 @@ struct image *image_from_fd(int fd, const char *name)
 	image = image_new(fd, st.st_size, name);
 	image->is_file = true;
 	image->modified = st.st_mtim;
-	image->access = (struct image_access){ true, st.st_uid, st.st_gid, st.st_mode };
+	image->readers = readers_of(fd);
 	return image;
 }
 
@@ -78,7 +78,7 @@ struct image *image_from_memory(const void *bytes, size_t len, const char *name)
 	if (fd < 0 || file_write(fd, bytes, len))
 		return image_absent(name, strerror(errno));
 	image = image_from_fd(TAKE_FD(fd), name);
-	image->access = (struct image_access){ 0 };
+	image->readers = (struct readers){ 0 };
 	return image;
 }
 
@@ -154,9 +154,24 @@ bool image_is_file(const struct image *image)
 	return image->is_file;
 }
 
-struct image_access *image_access(struct image *image)
+struct readers image_readers(const struct image *image)
 {
-	return &image->access;
+	return image->readers;
+}
+
+bool image_is_partial(const struct image *image)
+{
+	return image->partial;
+}
+
+void image_set_readers(struct image *image, struct readers readers)
+{
+	image->readers = readers;
+}
+
+void image_set_partial(struct image *image)
+{
+	image->partial = true;
 }
 
 void image_map(struct image *image)

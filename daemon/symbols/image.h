@@ -9,24 +9,12 @@
 #ifndef CSMON_SYMBOLS_IMAGE_H
 #define CSMON_SYMBOLS_IMAGE_H
 
-#include <sys/types.h>
-
-#include "util/util.h"
+#include "util/readers.h"
 
 #define IMAGE_PAGE 4096
 #define BUILD_ID_TEXT_SIZE 129
 
 struct image;
-
-/* Who could read an image's file when it was opened. */
-struct image_access {
-	bool known; /* else the rest is zeros: its bytes came from memory, or from no file */
-	uid_t owner;
-	gid_t group;
-	mode_t mode;
-	/* The mode and ACLs of the file and of each directory above it allow that. */
-	bool by_everyone, by_group_csmon;
-};
 
 /* Takes @fd, a regular file.  @name is what users know it by, usually its path. */
 struct image *image_from_fd(int fd, const char *name);
@@ -62,8 +50,13 @@ const char *image_build_id(struct image *image);
 /* How many of the @size bytes at @offset reach to the end of the code in them; all, if none is. */
 uint64_t image_code_size(struct image *image, uint64_t offset, uint64_t size);
 
-/* Lent.  For the image's creator to complete, before sharing it. */
-struct image_access *image_access(struct image *image);
+/* Who could read its file when it was opened; everyone, for an image that is not from a file. */
+struct readers image_readers(const struct image *image);
+/* Whether its file was trimmed to the functions that ran.  The rest reads as zeros. */
+bool image_is_partial(const struct image *image);
+/* These two are for its creator, before sharing it. */
+void image_set_readers(struct image *image, struct readers readers);
+void image_set_partial(struct image *image);
 
 /* As image_get() and image_put(), for an address space that maps it. */
 void image_map(struct image *image);

@@ -25,7 +25,8 @@ struct image {
 	bool is_file;
 	uint64_t base, size;
 	struct timespec modified;
-	struct image_access access;
+	struct readers readers;
+	bool partial;
 	uint8_t ***pages; /* two levels, filled on first use */
 	struct image *debug;
 
