@@ -7,7 +7,7 @@
 const char *const record_kind_names[RECORD_KINDS] = {
 	[RECORD_TRACE] = "trace", [RECORD_FORK] = "fork",   [RECORD_COMM] = "comm",
 	[RECORD_EXEC] = "exec",	  [RECORD_EXIT] = "exit",   [RECORD_MMAP] = "mmap",
-	[RECORD_LOST] = "lost",	  [RECORD_SCHED] = "sched",
+	[RECORD_LOST] = "lost",	  [RECORD_SCHED] = "sched", [RECORD_UNTRACED] = "untraced",
 };
 
 void comm_set(char comm[COMM_SIZE], const char *name)

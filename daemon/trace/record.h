@@ -14,6 +14,9 @@
 /* Owns the mappings that every process shares. */
 #define PID_KERNEL (-2)
 
+/* In place of a CPU: the source lost the process at an exec that gained privileges. */
+#define UNTRACED_SETUID (-1)
+
 /* Linux keeps this many bytes of a thread's name.  Printable, each may take four. */
 #define COMM_LENGTH 15
 #define COMM_SIZE 64
@@ -49,6 +52,7 @@ enum record_kind {
 	RECORD_MMAP, /* code was mapped into ->pid, which may be PID_KERNEL */
 	RECORD_LOST, /* side-band is missing from ->time_ns to ->until_ns */
 	RECORD_SCHED, /* a batch of scheduling events, which ends at ->time_ns */
+	RECORD_UNTRACED, /* a thread that was asked for ran with no trace, up to ->until_ns */
 	RECORD_KINDS
 };
 
@@ -74,7 +78,12 @@ struct record {
 			struct mapped_file *file;
 			bool writable; /* not kept in snapshots */
 		};
-		uint64_t until_ns;
+		struct {
+			uint64_t until_ns;
+			/* Of an untraced thread, whose IDs may be TID_UNKNOWN. */
+			uint64_t ran_ns;
+			int cpu; /* or UNTRACED_SETUID */
+		};
 	};
 };
 
