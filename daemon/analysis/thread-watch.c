@@ -272,7 +272,7 @@ static void on_record(struct analysis *analysis, const struct record *record)
 		on_chunk(watcher, record->chunk);
 	else if (record->kind == RECORD_LOST)
 		consider_all(watcher, 0);
-	else if (record->kind != RECORD_MMAP)
+	else if (record->kind >= RECORD_FORK && record->kind <= RECORD_EXIT)
 		on_task(watcher, record);
 }
 
