@@ -250,6 +250,9 @@ void cpu_timeline_add(struct cpu_timeline *queue, const struct event *event)
 		queue->kernel = event->el;
 		queue->strobed = event->strobed;
 		queue->ignored = event->ignored;
+		if (queue->by_block != event->ranges)
+			cpu_timeline_close(queue);
+		queue->by_block = event->ranges;
 		break;
 	case EVENT_TRACE_ON:
 		end_run(queue);
