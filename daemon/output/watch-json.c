@@ -168,3 +168,16 @@ struct text watch_call_text(const struct watched_call *call)
 	       text_duration(ns - call->running_ns).s);
 	return text;
 }
+
+bool watch_parse_detail(const char *detail, char **function, bool *unfinished)
+{
+	static const char cycle[] = "a cycle of ";
+	const char *unended = strstr(detail, " has taken "),
+		   *end = unended ?: strstr(detail, " took ");
+
+	*unfinished = unended;
+	*function = NULL;
+	if (end && strncmp(detail, cycle, strlen(cycle)) != 0)
+		*function = xasprintf("%.*s", (int)(end - detail), detail);
+	return end;
+}

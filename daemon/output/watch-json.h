@@ -21,5 +21,10 @@ struct text watch_line(const json_t *watch);
 struct text watch_cycle_line(const json_t *watch);
 /* "1.91ms in thread 312 (running 1.62ms, not running 290us)", after "at least" if it is so. */
 struct text watch_call_text(const struct watched_call *call);
+/*
+ * Reads a watch's trigger.detail: "a cycle of THREAD took ..." or "FUNCTION has taken ...".  False if
+ * it is neither.  *@function is NULL for a cycle, and else for the caller to free.
+ */
+bool watch_parse_detail(const char *detail, char **function, bool *unfinished);
 
 #endif

@@ -1,0 +1,510 @@
+// SPDX-License-Identifier: MIT
+#include "analysis/explain/tracker.h"
+
+#include <string.h>
+
+/*
+ * A step for each jump costs some hundred times what counting does.  So many are taken before the
+ * interval and as many in it, and then one for so many instructions.
+ */
+#define FREE_JUMPS 200000
+#define INSTRUCTIONS_PER_JUMP 512
+/* If the trace ends in an exception, the kernel is taken to have run for up to so long. */
+#define LAST_EXCEPTION_NS NSEC_PER_MSEC
+
+/* ETMv4's and ETE's numbers. */
+enum {
+	EXCEPTION_CALL = 2,
+	EXCEPTION_INSTRUCTION_FAULT = 11,
+	EXCEPTION_DATA_FAULT = 12,
+	EXCEPTION_IRQ = 14,
+	EXCEPTION_FIQ = 15,
+};
+
+static struct tracker *tracker_of(struct analysis *analysis)
+{
+	return container_of(analysis, struct tracker, analysis);
+}
+
+struct tracked_thread *tracker_thread(struct tracker *tracker, int32_t tid)
+{
+	for (size_t i = 0; i < tracker->nr_threads; i++) {
+		if (tracker->threads[i].tid == tid)
+			return &tracker->threads[i];
+	}
+	return NULL;
+}
+
+static uint32_t child(struct tracker *tracker, uint32_t parent, enum node_kind kind,
+		      uint64_t address)
+{
+	return tree_child(&tracker->tree,
+			  &(struct node){ .parent = parent, .kind = kind, .address = address });
+}
+
+static NOINLINE struct tally *add_tally(struct tracker *tracker, struct window *window,
+					uint32_t node, int32_t interrupt)
+{
+	if (tracker->nr_tallies == TRACKER_MAX_TALLIES) {
+		tracker->full = true;
+		return NULL;
+	}
+	tracker->nr_tallies++;
+	tracker->tree.nodes[node].tally = window->count;
+	*APPEND(window->tallies, window->count) = (struct tally){ node, interrupt };
+	return &window->tallies[window->count - 1];
+}
+
+static inline struct tally *tally_of(struct tracker *tracker, struct window *window, uint32_t node,
+				     int32_t interrupt)
+{
+	uint32_t index = tracker->tree.nodes[node].tally;
+
+	if (likely(index < window->count && window->tallies[index].node == node &&
+		   window->tallies[index].interrupt == interrupt))
+		return &window->tallies[index];
+	return add_tally(tracker, window, node, interrupt);
+}
+
+static inline bool in_call(const struct tracker *tracker, const struct tracked_thread *thread)
+{
+	return tracker->call_depth && thread == tracker->threads;
+}
+
+static inline void pass_windows(struct tracked_thread *thread, uint64_t ns)
+{
+	while (thread->next < thread->nr_windows &&
+	       thread->windows[thread->next]->time.until_ns <= ns)
+		thread->next++;
+}
+
+/* The tally of @node in the window that the thread is in now, if any. */
+static inline struct tally *present_tally(struct tracker *tracker, struct tracked_thread *thread,
+					  uint32_t node)
+{
+	if (thread->next < thread->nr_windows &&
+	    thread->windows[thread->next]->time.from_ns <= thread->ns)
+		return tally_of(tracker, thread->windows[thread->next], node, -1);
+	return in_call(tracker, thread) ? tally_of(tracker, &tracker->call, node, -1) : NULL;
+}
+
+static void count(struct tracker *tracker, struct tracked_thread *thread, uint32_t node)
+{
+	struct tally *tally = present_tally(tracker, thread, node);
+
+	if (tally)
+		tally->count++;
+}
+
+/* The first handler in @time, from window @i on.  The kernel's work around it is for its sake. */
+static int32_t handler_in(const struct tracked_thread *thread, size_t i, struct time_span time)
+{
+	for (; i < thread->nr_windows && thread->windows[i]->time.from_ns < time.until_ns; i++) {
+		if (thread->windows[i]->handler >= 0)
+			return thread->windows[i]->handler;
+	}
+	return -1;
+}
+
+static void tally_time(struct tracker *tracker, struct tracked_thread *thread, uint32_t node,
+		       struct time_span time)
+{
+	size_t i = thread->next;
+	int32_t interrupt = -1;
+	struct tally *tally;
+
+	if (!span_length(time))
+		return;
+	while (i && thread->windows[i - 1]->time.until_ns > time.from_ns)
+		i--;
+	if (tracker->tree.nodes[node].kind == NODE_INTERRUPT)
+		interrupt = handler_in(thread, i, time);
+	for (; i < thread->nr_windows && thread->windows[i]->time.from_ns < time.until_ns; i++) {
+		uint64_t ns = span_length(span_overlap(thread->windows[i]->time, time));
+
+		tally = ns ? tally_of(tracker, thread->windows[i], node, interrupt) : NULL;
+		if (tally)
+			tally->ns += ns;
+	}
+	tally = in_call(tracker, thread) ? tally_of(tracker, &tracker->call, node, -1) : NULL;
+	if (tally)
+		tally->ns += span_length(time);
+}
+
+static void skip_until(struct tracked_thread *thread, uint64_t ns)
+{
+	thread->ns = MAX(thread->ns, ns);
+	pass_windows(thread, thread->ns);
+}
+
+static void spend_until(struct tracker *tracker, struct tracked_thread *thread, uint32_t node,
+			uint64_t ns)
+{
+	if (ns <= thread->ns)
+		return;
+	if (thread->ns && node != ROOT)
+		tally_time(tracker, thread, node, (struct time_span){ thread->ns, ns });
+	skip_until(thread, ns);
+}
+
+/* The innermost call of @function at or above @node; else 0. */
+static uint32_t find_frame(const struct tree *tree, uint32_t node, const struct function *function)
+{
+	for (int depth = 0; node != ROOT && depth < 2 * TREE_MAX_DEPTH; depth++) {
+		if (tree->nodes[node].function == function)
+			return node;
+		node = tree->nodes[node].parent;
+	}
+	return 0;
+}
+
+/*
+ * The node of a frame with no known caller.  After a gap, that is the function's place in the stack
+ * that was lost, if it has one.  Otherwise it is an orphan, until it returns to its caller.
+ */
+static uint32_t place_outermost(struct tracker *tracker, struct tracked_thread *thread,
+				struct node *key)
+{
+	struct tree *tree = &tracker->tree;
+	uint32_t old = thread->outermost, node;
+	bool returns = thread->returning && old;
+	bool adopts = returns && tree->nodes[old].parent == ROOT;
+
+	if (returns && !adopts)
+		node = find_frame(tree, tree->nodes[old].parent, key->function);
+	else
+		node = find_frame(tree, adopts ? thread->fallback : thread->top, key->function);
+	if (!returns)
+		node = node ?: find_frame(tree, thread->fallback, key->function);
+	if (!node) {
+		if (!adopts && (!old || tree->nodes[old].parent != ROOT || !thread->fallback))
+			thread->fallback = thread->top;
+		key->address = 0;
+		node = tree_add_orphan(tree, key);
+	}
+	if (adopts && node != old) {
+		tree->nodes[old].parent = node;
+		thread->returned = old;
+	}
+	return thread->outermost = node;
+}
+
+static uint32_t place_frame(struct tracker *tracker, struct tracked_thread *thread,
+			    const struct stack *stack, const struct frame *frame)
+{
+	struct node key = { frame->function, .kernel = frame->kernel };
+
+	if (stack->depth == 1)
+		return place_outermost(tracker, thread, &key);
+	key.parent = frame[-1].marks[tracker->analysis.slot];
+	if (frame[-1].function == frame->function && frame->tail)
+		return key.parent;
+	if (frame->interrupt && frame->kernel)
+		key.parent = thread->exception ?: tracker->tree.nodes[thread->left].parent;
+	else if (!frame->tail && !frame->interrupt)
+		key.address = frame->return_address;
+	return tree_child(&tracker->tree, &key);
+}
+
+static void enter(struct analysis *analysis, struct stack *stack, struct frame *frame)
+{
+	struct tracker *tracker = tracker_of(analysis);
+	struct tracked_thread *thread = tracker_thread(tracker, stack->thread.tid);
+
+	if (!thread)
+		return;
+	frame->marks[analysis->slot] = place_frame(tracker, thread, stack, frame);
+	if (!frame->called || frame->parked)
+		return;
+	if (frame->function->marks[analysis->slot] && thread == tracker->threads &&
+	    !tracker->call_depth && stack->now.clocked && stack->now.ns < tracker->calls_until_ns) {
+		tracker->call = (struct window){ { stack->now.ns }, -1 };
+		tracker->call_depth = stack->depth;
+	}
+	count(tracker, thread, frame->marks[analysis->slot]);
+}
+
+static void drop_window(struct tracker *tracker, struct window *window)
+{
+	tracker->nr_tallies -= window->count;
+	free(TAKE(window->tallies));
+}
+
+static void end_call(struct tracker *tracker, const struct stack *stack, const struct frame *frame)
+{
+	tracker->call_depth = 0;
+	tracker->call.time.until_ns = stack->now.ns;
+	if (!frame->ended || stack->now.ns > tracker->calls_until_ns) {
+		drop_window(tracker, &tracker->call);
+		return;
+	}
+	if (!tracker->calls)
+		tracker->calls = xcalloc(2 * tracker->max_calls, sizeof(*tracker->calls));
+	tracker->calls[tracker->nr_calls++] = tracker->call;
+	tracker->call.tallies = NULL;
+	if (tracker->nr_calls < 2 * tracker->max_calls)
+		return;
+	tracker->nr_calls = tracker->max_calls;
+	for (size_t i = 0; i < tracker->nr_calls; i++) {
+		drop_window(tracker, &tracker->calls[i]);
+		tracker->calls[i] = tracker->calls[tracker->nr_calls + i];
+	}
+}
+
+static void leave(struct analysis *analysis, struct stack *stack, struct frame *frame)
+{
+	struct tracker *tracker = tracker_of(analysis);
+
+	if (frame->interrupt) {
+		struct tracked_thread *thread = tracker_thread(tracker, stack->thread.tid);
+
+		if (thread)
+			thread->left = frame->marks[analysis->slot];
+	}
+	if (stack->depth == tracker->call_depth && stack->thread.tid == tracker->threads->tid)
+		end_call(tracker, stack, frame);
+}
+
+static void note_unseen(struct analysis *analysis, struct stack *stack, uint64_t from_ns,
+			uint64_t until_ns)
+{
+	struct tracked_thread *thread = tracker_thread(tracker_of(analysis), stack->thread.tid);
+
+	if (thread) {
+		thread->unseen = (struct time_span){ from_ns, until_ns };
+		thread->returning = false;
+	}
+}
+
+static void begin_timeslice(struct tracker *tracker, struct tracked_thread *thread,
+			    const struct stack *stack, const struct step *step)
+{
+	uint32_t rest = thread->exception ?: thread->top;
+	uint64_t ns = stack->now.ns;
+
+	if (thread->unseen.until_ns || !stack->depth) {
+		/* What ran after the last timestamp has no time of its own. */
+		if (!thread->strobed)
+			spend_until(tracker, thread, rest, MIN(thread->unseen.from_ns, ns));
+		if (!thread->unplaced_ns || thread->unseen.until_ns)
+			thread->unplaced_ns = MAX(MAX(thread->unseen.until_ns, thread->ns), 1);
+		skip_until(thread, ns);
+		thread->returning = false;
+		thread->exception = 0;
+		thread->jump_address = 0;
+	} else if (thread->exception || stack->frames[stack->depth - 1].kernel) {
+		spend_until(tracker, thread, rest, ns);
+	} else {
+		spend_until(tracker, thread, child(tracker, rest, NODE_FILTERED, 0), ns);
+		thread->jump_address = 0;
+	}
+	thread->unseen = (struct time_span){ 0 };
+	thread->strobed = step->strobed;
+	thread->resumed = true;
+}
+
+/* Trace has resumed at @address.  That is where the thread has waited since it last had a CPU. */
+static void place_wait(struct tracker *tracker, struct tracked_thread *thread, uint64_t address)
+{
+	struct time_span time = sched_log_between_runs(tracker->log, thread->tid, thread->ns);
+
+	tally_time(tracker, thread, child(tracker, thread->top, NODE_UNSEEN, address),
+		   (struct time_span){ MAX(time.from_ns, thread->unplaced_ns), thread->ns });
+	thread->unplaced_ns = 0;
+}
+
+static void count_jump(struct tracker *tracker, struct tracked_thread *thread, uint64_t target)
+{
+	const struct node key = { .parent = thread->jump_node,
+				  .kind = NODE_JUMP,
+				  .address = thread->jump_address,
+				  .target = target };
+	uint32_t node = tree_child(&tracker->tree, &key);
+
+	if (node != key.parent)
+		count(tracker, thread, node);
+}
+
+static void run_code(struct tracker *tracker, struct tracked_thread *thread,
+		     const struct stack *stack, const struct step *step)
+{
+	uint64_t last_address = step->address + step->next - 4;
+	struct tally *tally;
+	struct node *node;
+
+	/* An exception return has already left the kernel's frames. */
+	if (step->branch != BRANCH_EXCEPTION_RETURN && stack->depth)
+		thread->top = stack->frames[stack->depth - 1].marks[tracker->analysis.slot];
+	if (unlikely(!tracker->tree.count))
+		return;
+	if (unlikely(thread->returned))
+		tracker->tree.nodes[thread->returned].address = step->address;
+	if (unlikely(thread->unplaced_ns) && thread->ns)
+		place_wait(tracker, thread, step->address);
+	if (thread->jump_address)
+		count_jump(tracker, thread, step->address);
+	node = &tracker->tree.nodes[thread->top];
+	if (unlikely(!node->base) && step->kind == STEP_CODE && node->function == step->function)
+		node->base = step->address - function_offset(step->function, step->offset);
+	tally = present_tally(tracker, thread, thread->top);
+	if (tally) {
+		tally->instructions += step->instructions;
+		tally->by_block += step->by_block ? step->instructions : 0;
+	}
+	if (tally && step->instructions >= node->sample_instructions &&
+	    node->function == step->function && thread->next < thread->nr_windows) {
+		node->sample_instructions = step->instructions;
+		node->sample_address = thread->resumed || step->next <= 0 ? step->address :
+									    last_address;
+	}
+	spend_until(tracker, thread, thread->top, stack->now.ns);
+	thread->jump_address = step->jumps ? last_address : 0;
+	thread->jump_node = thread->top;
+	thread->returning = step->branch == BRANCH_RETURN;
+	thread->exception = thread->returned = 0;
+	thread->resumed = false;
+}
+
+static enum node_kind exception_kind(unsigned int number)
+{
+	switch (number) {
+	case EXCEPTION_CALL:
+		return NODE_SYSCALL;
+	case EXCEPTION_INSTRUCTION_FAULT:
+	case EXCEPTION_DATA_FAULT:
+		return NODE_FAULT;
+	case EXCEPTION_IRQ:
+	case EXCEPTION_FIQ:
+		return NODE_INTERRUPT;
+	default:
+		return NODE_TRAP;
+	}
+}
+
+static void take_exception(struct tracker *tracker, struct tracked_thread *thread,
+			   const struct stack *stack, const struct step *step)
+{
+	if (!stack->depth) {
+		skip_until(thread, stack->now.ns);
+		return;
+	}
+	spend_until(tracker, thread, thread->exception ?: thread->top, stack->now.ns);
+	thread->top = stack->frames[stack->depth - 1].marks[tracker->analysis.slot];
+	thread->exception = child(tracker, thread->top, exception_kind(step->exception),
+				  step->address);
+	count(tracker, thread, thread->exception);
+}
+
+static void take_step(struct analysis *analysis, struct stack *stack, const struct step *step)
+{
+	struct tracker *tracker = tracker_of(analysis);
+	struct tracked_thread *thread = tracker_thread(tracker, stack->thread.tid);
+
+	if (!thread)
+		return;
+	if (step->kind == STEP_RUN)
+		begin_timeslice(tracker, thread, stack, step);
+	else if (step->kind == STEP_EXCEPTION)
+		take_exception(tracker, thread, stack, step);
+	else if (step->kind != STEP_GAP)
+		run_code(tracker, thread, stack, step);
+}
+
+static bool wants_thread(struct analysis *analysis, const struct thread_info *info)
+{
+	return tracker_thread(tracker_of(analysis), info->tid);
+}
+
+static bool wants_branches(struct analysis *analysis, int32_t tid, uint64_t time_ns,
+			   const struct step_counts *decoded)
+{
+	struct tracker *tracker = tracker_of(analysis);
+
+	if (tid != tracker->threads->tid || !tracker->jumps_from_ns)
+		return false;
+	tracker->jumps_spent[tracker->in_interval] += decoded->jumps - tracker->jumps_seen;
+	tracker->jumps_seen = decoded->jumps;
+	tracker->in_interval = time_ns >= tracker->jumps_from_ns;
+	return tracker->jumps_spent[tracker->in_interval] <
+	       FREE_JUMPS + decoded->instructions / INSTRUCTIONS_PER_JUMP;
+}
+
+struct marking {
+	struct functions *functions;
+	unsigned int slot;
+};
+
+static void mark_function(void *context, struct image *image, struct symbol *symbol)
+{
+	const struct marking *marking = context;
+
+	*function_mark(functions_get(marking->functions, image, symbol), marking->slot) = 1;
+}
+
+static void mark_image(struct analysis *analysis, struct functions *functions, struct image *image)
+{
+	const char *name = tracker_of(analysis)->function;
+
+	if (name && image)
+		image_find_function(image, name, mark_function,
+				    &(struct marking){ functions, analysis->slot });
+}
+
+void tracker_init(struct tracker *tracker)
+{
+	static const struct analysis_ops ops = {
+		.wants_thread = wants_thread,
+		.wants_branches = wants_branches,
+		.image = mark_image,
+		.enter = enter,
+		.leave = leave,
+		.unseen = note_unseen,
+		.step = take_step,
+	};
+
+	tracker->analysis.ops = &ops;
+}
+
+/* A thread whose trace ends in the kernel stays there until it has run again. */
+static void end_thread(struct tracker *tracker, struct tracked_thread *thread)
+{
+	uint64_t until_ns = sched_log_between_runs(tracker->log, thread->tid, thread->ns).until_ns;
+	uint32_t rest = thread->exception ?: thread->top;
+
+	if (!thread->ns || !rest || (!thread->exception && !tracker->tree.nodes[rest].kernel))
+		return;
+	spend_until(tracker, thread, rest, MIN(thread->ns + LAST_EXCEPTION_NS, until_ns));
+	spend_until(tracker, thread, child(tracker, rest, NODE_UNSEEN, 0), until_ns);
+}
+
+static void renumber(struct window *window, const uint32_t *map)
+{
+	for (size_t i = 0; i < window->count; i++)
+		window->tallies[i].node = map[window->tallies[i].node];
+}
+
+void tracker_finish(struct tracker *tracker)
+{
+	CLEANUP(free) uint32_t *map = NULL;
+
+	for (size_t i = 0; i < tracker->nr_threads; i++)
+		end_thread(tracker, &tracker->threads[i]);
+	map = tree_settle(&tracker->tree);
+	for (size_t i = 0; i < tracker->nr_threads; i++) {
+		for (size_t w = 0; w < tracker->threads[i].nr_windows; w++)
+			renumber(tracker->threads[i].windows[w], map);
+	}
+	for (size_t i = 0; i < tracker->nr_calls; i++)
+		renumber(&tracker->calls[i], map);
+}
+
+void tracker_clear(struct tracker *tracker)
+{
+	for (size_t i = 0; i < tracker->nr_threads; i++)
+		free(tracker->threads[i].windows);
+	for (size_t i = 0; i < tracker->nr_calls; i++)
+		free(tracker->calls[i].tallies);
+	free(tracker->calls);
+	free(tracker->call.tallies);
+	tree_clear(&tracker->tree);
+}

@@ -1,0 +1,135 @@
+// SPDX-License-Identifier: MIT
+#include "output/explain/explain.h"
+
+#include <string.h>
+
+#include "util/log.h"
+#include "output/watch-json.h"
+
+/* Within the service. */
+#define BRIEF_CACHE (16 * MIB)
+
+/* @function is for the caller to free. */
+static int ask_for_trigger(const struct trigger *trigger, struct explain_request *request,
+			   char **function)
+{
+	if (trigger->kind && !strcmp(trigger->kind, "crash"))
+		return fail(EINVAL, "it is of a crash, which `csmonctl backtrace` shows; for an "
+				    "interval, give --tid, and perhaps --from and --to");
+	if (!trigger->tid)
+		return fail(EINVAL,
+			    "no watch saved it, so give --tid, and perhaps --from and --to; "
+			    "`csmonctl report` lists the threads");
+	request->tid = trigger->tid;
+	if (trigger->end_ns <= trigger->start_ns)
+		return 0;
+	request->from_ns = trigger->start_ns;
+	request->until_ns = trigger->end_ns;
+	if (watch_parse_detail(trigger->detail ?: "", function, &request->unfinished))
+		request->subject = *function ? SUBJECT_CALL : SUBJECT_CYCLE;
+	request->function = *function;
+	return 0;
+}
+
+/* The same interval is the same question, and other times may be asked of the trigger's thread. */
+static int complete(const struct trigger *trigger, struct explain_request *request, char **function)
+{
+	bool has_times = request->from_ns || request->until_ns;
+	bool same_times = request->from_ns == trigger->start_ns &&
+			  request->until_ns == trigger->end_ns;
+
+	if (request->tid && request->tid != trigger->tid && !has_times &&
+	    trigger->end_ns > trigger->start_ns) {
+		request->from_ns = trigger->start_ns;
+		request->until_ns = trigger->end_ns;
+		return 0;
+	}
+	if (!request->tid && has_times && trigger->tid)
+		request->tid = trigger->tid;
+	if (request->tid && (request->tid != trigger->tid || trigger->end_ns <= trigger->start_ns ||
+			     (has_times && !same_times)))
+		return 0;
+	return ask_for_trigger(trigger, request, function);
+}
+
+static int scan(struct input *input, struct explainer *explainer)
+{
+	struct record record;
+	int got = input_rewind(input);
+
+	while (got >= 0 && (got = input_read(input, &record)) > 0) {
+		explainer_scan(explainer, &record);
+		record_put(&record);
+	}
+	return got;
+}
+
+static int follow(struct input *input, struct explainer *explainer, struct pipeline *pipeline)
+{
+	const struct allowance allowance = { .is_watched = explainer_needs_thread,
+					     .context = explainer };
+	struct record record;
+	int got = input_rewind(input);
+
+	while (got >= 0 && (got = input_read(input, &record)) > 0) {
+		if (!record_chunk(&record) || explainer_needs_chunk(explainer, record.chunk))
+			pipeline_push_within(pipeline, &record, &allowance);
+		record_put(&record);
+	}
+	return got;
+}
+
+static int explain(struct input *input, const struct explain_request *request,
+		   struct explanation *explanation)
+{
+	const struct pipeline_options options = { .cache_limit = request->brief ? BRIEF_CACHE : 0 };
+	CLEANUP(explainer_free) struct explainer *explainer = explainer_new(request);
+	CLEANUP(pipeline_free) struct pipeline *pipeline = pipeline_new();
+	CLEANUP(free) char *why = NULL;
+	struct analysis *analysis;
+	int damage, err;
+
+	/* The second pass meets any damage again. */
+	scan(input, explainer);
+	err = explainer_plan(explainer, &analysis);
+	if (err)
+		return err;
+	pipeline_add(pipeline, analysis);
+	err = pipeline_start(pipeline, &input->config, input->spaces, &options);
+	if (err)
+		return err;
+	damage = follow(input, explainer, pipeline);
+	why = xstrdup(failure());
+	pipeline_finish(pipeline);
+	err = explainer_conclude(explainer, explanation);
+	if (err)
+		return err;
+	quality_merge(&explanation->quality, pipeline_quality(pipeline));
+	quality_merge(&explanation->quality, &input->quality);
+	explanation->quality.incomplete |= !!damage;
+	return damage ? fail(-damage, "%s", why) : 0;
+}
+
+int explain_input(struct input *input, const struct explain_request *asked,
+		  struct explanation *explanation)
+{
+	struct explain_request request = *asked;
+	CLEANUP(free) char *function = NULL;
+	int err = complete(&input->trigger, &request, &function);
+
+	err = err ?: explain(input, &request, explanation);
+	if (err && !explanation->nr_causes)
+		return fail(-err, "cannot explain %s: %s", input->path, failure());
+	return err;
+}
+
+char *explain_snapshot_briefly(const char *path)
+{
+	CLEANUP(explanation_clear) struct explanation explanation = { 0 };
+	CLEANUP(input_close) struct input *input = NULL;
+
+	if (input_open(path, NULL, &input) ||
+	    explain_input(input, &(struct explain_request){ .brief = true }, &explanation))
+		return NULL;
+	return explanation_line(&explanation);
+}
