@@ -23,6 +23,7 @@ static const struct command {
 	{ "doctor", doctor_main, "Test each stage of tracing, and name the first that fails" },
 	{ "record", record_main, "Trace the whole run of a command" },
 	{ "watch", watch_main, "Time a function's calls, and save the trace of slow ones" },
+	{ "explain", explain_main, "Say why a call or cycle in a snapshot was slow" },
 	{ "report", report_main, "Print the statistics of a stored capture" },
 	{ "dump", dump_main, "List the packets, branches or instructions of a stored capture" },
 	{ "export", export_main, "Convert a stored capture for viewers and compilers" },
