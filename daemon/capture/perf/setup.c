@@ -65,7 +65,7 @@ static int choose_kind(struct perf_source *perf, const struct source_request *re
 	uint64_t config = 0;
 	int err;
 
-	kind->to_tasks = request->nr_pids || request->comm;
+	kind->to_tasks = request->nr_pids || request->comm || request->selects;
 	if (kind->to_tasks && request->cgroup)
 		return fail(ENOTSUP,
 			    "the perf source cannot combine capture.cgroup with capture.pid "

@@ -281,6 +281,12 @@ static int handle_wakeup(struct perf_source *perf)
 	return err;
 }
 
+static int select_processes(struct source *source, const int32_t *pids, size_t count)
+{
+	return perf_tasks_select(&container_of(source, struct perf_source, source)->tasks, pids,
+				 count);
+}
+
 static int start(struct source *source)
 {
 	struct perf_source *perf = perf_of(source);
@@ -400,6 +406,7 @@ static void close_source(struct source *source)
 }
 
 const struct source_ops perf_source_ops = {
+	.select = select_processes,
 	.start = start,
 	.read = read_record,
 	.flush = flush,
