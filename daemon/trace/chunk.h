@@ -58,6 +58,9 @@ struct chunk {
 	uint64_t dropped; /* bytes captured since then, but never delivered */
 	uint64_t lost_ns; /* time since then of which nothing was kept */
 
+	/* While a capture has guests: one ran in it; its gaps took nothing from them. */
+	bool has_guests, guests_are_whole;
+
 	/* The thread that produced all of it, for trace without context IDs; else 0. */
 	int32_t tid;
 
