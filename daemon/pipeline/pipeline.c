@@ -23,6 +23,7 @@ struct pipeline {
 	struct trace_config config;
 	struct addr_spaces *spaces;
 	bool live, has_kernel;
+	const struct selection *selection;
 	struct decoder *decoder; /* NULL unless it is running */
 	struct flow_tracker *flow; /* these two are NULL if no analysis needs them */
 	struct timeline *timeline;
@@ -118,6 +119,26 @@ static bool wants_thread(void *context, int32_t tid, uint64_t time_ns)
 	return timeline_wants_thread(((struct pipeline *)context)->timeline, tid, time_ns);
 }
 
+static bool selects(void *context, int32_t tid, uint64_t time_ns)
+{
+	const struct pipeline *pipeline = context;
+
+	return selection_has_tid(pipeline->selection, pipeline->spaces, tid, time_ns);
+}
+
+static bool wants_runs(void *context, struct image *image)
+{
+	const struct analysis_list *list = &((struct pipeline *)context)->stack_users;
+
+	for (unsigned int i = 0; i < list->count; i++) {
+		struct analysis *analysis = list->analyses[i];
+
+		if (analysis->ops->wants_runs && analysis->ops->wants_runs(analysis, image))
+			return true;
+	}
+	return false;
+}
+
 static bool is_marked(void *context, struct image *image, struct symbol *symbol)
 {
 	return timeline_is_marked(((struct pipeline *)context)->timeline, image, symbol);
@@ -169,6 +190,7 @@ int pipeline_start(struct pipeline *pipeline, const struct trace_config *config,
 		.threads = options->threads,
 		.cache_limit = options->cache_limit,
 		.timeslice = options->timeslice,
+		.selects = options->selection ? selects : NULL,
 		.context = pipeline,
 		.quality = &pipeline->quality,
 	};
@@ -179,6 +201,7 @@ int pipeline_start(struct pipeline *pipeline, const struct trace_config *config,
 	trace_config_copy(&pipeline->config, config);
 	pipeline->spaces = addr_spaces_get(spaces);
 	pipeline->live = options->live;
+	pipeline->selection = options->selection;
 	pipeline->has_kernel = addr_spaces_have_kernel(spaces);
 	pipeline->sink_end_ns = xcalloc(config->nr_sinks, sizeof(uint64_t));
 	pipeline->pushed_bytes = pipeline->capture_ns = pipeline->lost_ns = pipeline->strobed = 0;
@@ -191,6 +214,7 @@ int pipeline_start(struct pipeline *pipeline, const struct trace_config *config,
 		decoding.on_events = on_events;
 	decoding.needs = (struct event_needs){ .detail = needed_detail(pipeline),
 					       .is_marked = is_marked,
+					       .wants_runs = wants_runs,
 					       .on_edge = on_edge };
 	if (detail_has_stretches(decoding.needs.detail))
 		decoding.needs.wants_thread = wants_thread;

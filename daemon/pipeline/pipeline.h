@@ -7,6 +7,7 @@
 #define CSMON_PIPELINE_PIPELINE_H
 
 #include "pipeline/analysis.h"
+#include "pipeline/selection.h"
 
 /* All zeros suit a stored capture. */
 struct pipeline_options {
@@ -19,6 +20,8 @@ struct pipeline_options {
 	 * freed, and counts are delivered only when the caller collects them.
 	 */
 	bool live;
+	/* Only these threads are counted and followed; NULL for all.  It is lent. */
+	const struct selection *selection;
 };
 
 struct pipeline;
