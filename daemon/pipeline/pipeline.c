@@ -22,8 +22,8 @@ struct pipeline {
 	/* Of the latest trace. */
 	struct trace_config config;
 	struct addr_spaces *spaces;
-	bool live, has_kernel;
 	const struct selection *selection;
+	bool live, small, has_kernel;
 	struct decoder *decoder; /* NULL unless it is running */
 	struct flow_tracker *flow; /* these two are NULL if no analysis needs them */
 	struct timeline *timeline;
@@ -81,7 +81,8 @@ void pipeline_remove(struct pipeline *pipeline, const struct analysis *analysis)
 
 static bool uses_stacks(const struct analysis_ops *ops)
 {
-	return ops->enter || ops->leave || ops->ran || ops->waited || ops->cut || ops->gap;
+	return ops->enter || ops->leave || ops->ran || ops->waited || ops->cut || ops->gap ||
+	       ops->step;
 }
 
 static void attach_analyses(struct pipeline *pipeline)
@@ -139,6 +140,11 @@ static bool wants_runs(void *context, struct image *image)
 	return false;
 }
 
+static bool wants_ranges(void *context, int32_t tid, uint64_t time_ns)
+{
+	return timeline_wants_branches(((struct pipeline *)context)->timeline, tid, time_ns);
+}
+
 static bool is_marked(void *context, struct image *image, struct symbol *symbol)
 {
 	return timeline_is_marked(((struct pipeline *)context)->timeline, image, symbol);
@@ -171,7 +177,7 @@ static void make_stages(struct pipeline *pipeline)
 {
 	const struct timeline_options options = {
 		.analyses = &pipeline->stack_users,
-		.queue_limit = pipeline->live ? LIVE_QUEUE_LIMIT : STORED_QUEUE_LIMIT,
+		.queue_limit = pipeline->small ? LIVE_QUEUE_LIMIT : STORED_QUEUE_LIMIT,
 		.timeout_ns = pipeline->live ? SILENT_SINK_NS : 0,
 	};
 
@@ -202,6 +208,7 @@ int pipeline_start(struct pipeline *pipeline, const struct trace_config *config,
 	pipeline->spaces = addr_spaces_get(spaces);
 	pipeline->live = options->live;
 	pipeline->selection = options->selection;
+	pipeline->small = options->live || options->cache_limit;
 	pipeline->has_kernel = addr_spaces_have_kernel(spaces);
 	pipeline->sink_end_ns = xcalloc(config->nr_sinks, sizeof(uint64_t));
 	pipeline->pushed_bytes = pipeline->capture_ns = pipeline->lost_ns = pipeline->strobed = 0;
@@ -218,6 +225,8 @@ int pipeline_start(struct pipeline *pipeline, const struct trace_config *config,
 					       .on_edge = on_edge };
 	if (detail_has_stretches(decoding.needs.detail))
 		decoding.needs.wants_thread = wants_thread;
+	if (decoding.needs.detail == DETAIL_CALLS)
+		decoding.needs.wants_ranges = wants_ranges;
 	err = decoder_new(config, spaces, &decoding, &pipeline->decoder);
 	if (!err)
 		ANALYSES_CALL(&pipeline->all, start);

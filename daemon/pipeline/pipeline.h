@@ -12,7 +12,7 @@
 /* All zeros suit a stored capture. */
 struct pipeline_options {
 	enum decoder_choice decoder;
-	/* These three are as in struct decoder_options. */
+	/* These three are as in struct decoder_options.  A @cache_limit also shortens its queues. */
 	unsigned int threads;
 	size_t cache_limit, timeslice;
 	/*
