@@ -143,10 +143,11 @@ wire_fields() {
 	export_as perfetto "$SHARE"/snapshots/*
 	wire_fields > fields
 	# protoc shows a string as a message if it happens to parse as one.
-	diff <(sed -E "s/^($name|$event_name.2|$track_name)\..*/\1 \"/" fields |
+	# Whether a thread or an interrupt woke the program varies, so explain.bats checks the arrows.
+	diff <(sed -E "/^$event.4[78] /d; s/^($name|$event_name.2|$track_name)\..*/\1 \"/" fields |
 		sed -E 's/ [0-9]+$/ varint/; s/ ".*/ string/' | sort -u) <({
 		printf '%s varint\n' $timestamp $sequence_id $sequence_flags $type $name_iid \
-			$track_uuid $event_name.1 $uuid $process.1 $thread.1 $thread.2
+			$track_uuid $event_name.1 $uuid $track.5 $process.1 $thread.1 $thread.2
 		printf '%s string\n' $name $event_name.2 $track_name $process.6 $thread.5
 	} | sort)
 

@@ -314,8 +314,8 @@ static void describe_other(const struct explainer *explainer, struct other *by, 
 	by->ns = time_of(parts);
 	by->priority = PRIORITY_UNKNOWN;
 	if (piece->other > 0)
-		addr_spaces_thread(explainer->tracker.analysis.spaces, piece->other,
-				   piece->window.time.until_ns, &by->thread);
+		addr_spaces_thread(explainer->spaces, piece->other, piece->window.time.until_ns,
+				   &by->thread);
 	else if (piece->other == TID_IDLE)
 		by->name = xstrdup("idle");
 	else if (piece->kind != PIECE_BLOCKED)

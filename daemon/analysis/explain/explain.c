@@ -2,10 +2,15 @@
 #include <inttypes.h>
 
 #include "util/log.h"
+#include "process/lifetime.h"
 #include "analysis/explain/internal.h"
 
-/* Earlier records are not read.  Later trace still shows which callers a thread returns to. */
-#define LOOK_BACK_NS (10 * NSEC_PER_SEC)
+/*
+ * Of a long recording, only so much around an interval is read.  Later trace still shows which
+ * callers a thread returns to.
+ */
+#define SCHED_LOOK_BACK_NS NSEC_PER_SEC
+#define TRACE_LOOK_BACK_NS (10 * NSEC_PER_SEC)
 #define LOOK_AHEAD_NS NSEC_PER_SEC
 #define MAX_USUAL 256
 #define MAX_USUAL_BRIEF 32
@@ -14,11 +19,12 @@
 /* The decoder knows the time only roughly, when it is asked about jumps. */
 #define JUMPS_LEAD_NS (5 * NSEC_PER_MSEC)
 
-struct explainer *explainer_new(const struct explain_request *request)
+struct explainer *explainer_new(const struct explain_request *request, struct addr_spaces *spaces)
 {
 	struct explainer *explainer = xcalloc(1, sizeof(*explainer));
 
 	explainer->request = *request;
+	explainer->spaces = spaces;
 	explainer->time = (struct time_span){ request->from_ns, request->until_ns ?: TIME_NEVER };
 	sched_merge_follow(&explainer->merge, request->tid, 1);
 	tracker_init(&explainer->tracker);
@@ -41,26 +47,31 @@ void explainer_free(struct explainer *explainer)
 	free(explainer);
 }
 
-static bool is_near(const struct explainer *explainer, uint64_t start_ns, uint64_t end_ns)
+/* A watch has chosen what its snapshot holds. */
+static bool is_near(const struct explainer *explainer, struct time_span time, uint64_t back_ns)
 {
-	return end_ns + LOOK_BACK_NS >= explainer->time.from_ns &&
-	       start_ns - MIN(start_ns, LOOK_AHEAD_NS) <= explainer->time.until_ns;
+	return explainer->request.subject != SUBJECT_INTERVAL ||
+	       (time.until_ns + back_ns >= explainer->time.from_ns &&
+		time.from_ns - MIN(time.from_ns, LOOK_AHEAD_NS) <= explainer->time.until_ns);
 }
 
 void explainer_scan(void *context, const struct record *record)
 {
 	struct explainer *explainer = context;
 	const struct chunk *chunk = record_chunk(record);
-	struct time_span *span = &explainer->chunks_time;
+	struct time_span *span = &explainer->capture_time;
 
 	if (chunk && chunk->start_ns) {
 		span->from_ns = MIN(span->from_ns ?: chunk->start_ns, chunk->start_ns);
 		span->until_ns = MAX(span->until_ns, chunk->end_ns);
 	}
-	if (record->kind != RECORD_SCHED ||
-	    !is_near(explainer, record->sched->start_ns, record->sched->end_ns))
+	if (record->kind != RECORD_SCHED)
 		return;
-	sched_log_add(&explainer->log, record->sched);
+	span->from_ns = MIN(span->from_ns ?: TIME_NEVER, record->sched->start_ns);
+	span->until_ns = MAX(span->until_ns, record->sched->end_ns);
+	if (is_near(explainer, (struct time_span){ record->sched->start_ns, record->sched->end_ns },
+		    SCHED_LOOK_BACK_NS))
+		sched_log_add(&explainer->log, record->sched);
 	if (explainer->request.subject == SUBJECT_CYCLE &&
 	    record->sched->start_ns <= explainer->time.from_ns)
 		usual_scan(explainer, record);
@@ -73,7 +84,7 @@ static struct time_span whole_time(const struct explainer *explainer)
 	size_t first = 0;
 
 	if (!thread || !thread->nr_spans)
-		return explainer->chunks_time;
+		return explainer->capture_time;
 	while (first + 1 < thread->nr_spans && thread->spans[first].state != SPAN_RUNNING)
 		first++;
 	return (struct time_span){ thread->spans[first].time.from_ns,
@@ -83,12 +94,8 @@ static struct time_span whole_time(const struct explainer *explainer)
 static int choose_time(struct explainer *explainer)
 {
 	const struct explain_request *request = &explainer->request;
-	struct time_span whole = whole_time(explainer), all = explainer->chunks_time;
+	struct time_span whole = whole_time(explainer), all = explainer->capture_time;
 
-	if (explainer->log.time.until_ns)
-		all = (struct time_span){ MIN(all.from_ns ?: TIME_NEVER,
-					      explainer->log.time.from_ns),
-					  MAX(all.until_ns, explainer->log.time.until_ns) };
 	if (!all.until_ns)
 		return fail(ENODATA, "it has no clock: neither timestamps nor scheduling records");
 	explainer->time = (struct time_span){ request->from_ns ?: whole.from_ns,
@@ -174,6 +181,16 @@ static void deal_windows(struct explainer *explainer)
 	}
 }
 
+static bool lives_throughout(const struct explainer *explainer)
+{
+	struct thread_info thread;
+
+	addr_spaces_thread(explainer->spaces, explainer->request.tid, explainer->time.from_ns,
+			   &thread);
+	return thread.pid != TID_UNKNOWN && thread.born_ns <= explainer->log.time.from_ns &&
+	       addr_spaces_thread_end(explainer->spaces, &thread) >= explainer->log.time.until_ns;
+}
+
 int explainer_plan(struct explainer *explainer, struct analysis **analysis)
 {
 	const struct explain_request *request = &explainer->request;
@@ -181,6 +198,8 @@ int explainer_plan(struct explainer *explainer, struct analysis **analysis)
 	uint64_t lead_ns = JUMPS_LEAD_NS;
 	int err;
 
+	if (explainer->log.time.until_ns && lives_throughout(explainer))
+		sched_log_expect(&explainer->log, request->tid);
 	sched_log_finish(&explainer->log);
 	err = choose_time(explainer);
 	if (err)
@@ -206,7 +225,15 @@ int explainer_plan(struct explainer *explainer, struct analysis **analysis)
 
 bool explainer_needs_chunk(const struct explainer *explainer, const struct chunk *chunk)
 {
-	return !chunk->end_ns || is_near(explainer, chunk->start_ns, chunk->end_ns);
+	const struct piece *first = explainer->pieces.all;
+
+	/* The trace that shows where a thread fell asleep may be of any age. */
+	if (first->kind == PIECE_BLOCKED && chunk->start_ns < explainer->time.from_ns &&
+	    first->span->time.from_ns == explainer->log.time.from_ns)
+		return true;
+	return !chunk->end_ns ||
+	       is_near(explainer, (struct time_span){ chunk->start_ns, chunk->end_ns },
+		       TRACE_LOOK_BACK_NS);
 }
 
 bool explainer_needs_thread(void *explainer, int32_t tid, uint64_t time_ns)
@@ -256,7 +283,7 @@ int explainer_conclude(struct explainer *explainer, struct explanation *explanat
 		.end_ns = explainer->time.until_ns,
 		.has_records = explainer->log.time.until_ns,
 	};
-	addr_spaces_thread(tracker->analysis.spaces, request->tid, explainer->time.from_ns,
+	addr_spaces_thread(explainer->spaces, request->tid, explainer->time.from_ns,
 			   &explanation->thread);
 	if (explanation->thread.pid == TID_UNKNOWN && !tracker->threads->ns &&
 	    !sched_log_thread(&explainer->log, request->tid))

@@ -126,7 +126,8 @@ static inline void cleanup_explanation_clear(struct explanation *explanation)
 
 struct explainer;
 
-struct explainer *explainer_new(const struct explain_request *request);
+/* @spaces is lent. */
+struct explainer *explainer_new(const struct explain_request *request, struct addr_spaces *spaces);
 void explainer_free(struct explainer *explainer);
 DEFINE_CLEANUP(struct explainer *, explainer_free)
 

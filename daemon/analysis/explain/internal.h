@@ -32,7 +32,8 @@ struct node_facts {
 
 struct explainer {
 	struct explain_request request;
-	struct time_span time, chunks_time;
+	struct addr_spaces *spaces;
+	struct time_span time, capture_time;
 	struct sched_log log;
 	struct pieces pieces;
 	struct tracker tracker;

@@ -40,6 +40,11 @@ static struct thread_log *get_thread(struct sched_log *log, int32_t tid)
 	return thread;
 }
 
+void sched_log_expect(struct sched_log *log, int32_t tid)
+{
+	get_thread(log, tid);
+}
+
 struct reading {
 	struct sched_log *log;
 	int cpu;
@@ -238,7 +243,8 @@ static void add_pause(struct sweep *sweep, struct time_span time, const struct s
 	} else if (next && sweep->log->has_wakes) {
 		/* It was woken before the records begin, or just before it left its CPU. */
 		add_span(sweep, runnable);
-	} else if (leave && leave->state != SWITCH_DEAD) {
+	} else if (leave ? leave->state != SWITCH_DEAD :
+			   !sweep->thread->nr_runs && !sweep->thread->nr_wakes) {
 		add_span(sweep, blocked);
 	}
 }

@@ -83,6 +83,8 @@ struct sched_log {
 #define SCHED_LOG_MAX_EVENTS (2 * MIB)
 
 void sched_log_add(struct sched_log *log, const struct sched_batch *batch);
+/* This thread lived throughout, so if it has no record, it was asleep. */
+void sched_log_expect(struct sched_log *log, int32_t tid);
 /* After the last batch: works out each thread's spans. */
 void sched_log_finish(struct sched_log *log);
 void sched_log_clear(struct sched_log *log);

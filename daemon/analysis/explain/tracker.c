@@ -197,7 +197,7 @@ static uint32_t place_frame(struct tracker *tracker, struct tracked_thread *thre
 	if (stack->depth == 1)
 		return place_outermost(tracker, thread, &key);
 	key.parent = frame[-1].marks[tracker->analysis.slot];
-	if (frame[-1].function == frame->function && frame->tail)
+	if (frame->continues)
 		return key.parent;
 	if (frame->interrupt && frame->kernel)
 		key.parent = thread->exception ?: tracker->tree.nodes[thread->left].parent;
