@@ -93,6 +93,12 @@ static void end_handler(struct cpu_log *cpu, uint64_t ns)
 		*APPEND(cpu->handlers, cpu->nr_handlers) = cpu->handler;
 }
 
+static void add_loss(struct sched_log *log, struct time_span time)
+{
+	if (time.from_ns && span_length(time))
+		*APPEND(log->losses, log->nr_losses) = time;
+}
+
 static void add_event(struct sched_log *log, int number, const struct sched_event *event)
 {
 	struct cpu_log *cpu = &log->cpus[number];
@@ -107,6 +113,8 @@ static void add_event(struct sched_log *log, int number, const struct sched_even
 		*APPEND(thread->leaves, thread->nr_leaves) = *event;
 	} else if (event->kind == SCHED_WAKE && event->tid > 0) {
 		add_wake(log, number, event);
+	} else if (event->kind == SCHED_LOST) {
+		add_loss(log, (struct time_span){ event->time_ns, event->until_ns });
 	} else if (event->kind == SCHED_IRQ_ENTER) {
 		if (!cpu->depth++)
 			cpu->handler = (struct cpu_span){ { event->time_ns }, event->number };
@@ -129,6 +137,8 @@ void sched_log_add(struct sched_log *log, const struct sched_batch *batch)
 	log->nr_events += batch->count;
 	log->time.from_ns = MIN(log->time.from_ns ?: batch->start_ns, batch->start_ns);
 	log->time.until_ns = MAX(log->time.until_ns, batch->end_ns);
+	add_loss(log,
+		 (struct time_span){ log->cpus[batch->cpu].occupancy.end_ns, batch->start_ns });
 	occupancy_add(&log->cpus[batch->cpu].occupancy, batch, add_run, &reading);
 	for (size_t i = 0; i < batch->count; i++)
 		add_event(log, batch->cpu, &batch->events[i]);
@@ -169,13 +179,11 @@ static void deal_runs(struct sched_log *log, int number)
 	for (const struct cpu_span *run = cpu->runs; run < cpu->runs + cpu->nr_runs; run++) {
 		struct thread_log *thread;
 
-		if (run->id == TID_UNKNOWN) {
-			*APPEND(log->losses, log->nr_losses) = run->time;
-		} else if (run->id != TID_IDLE) {
-			thread = get_thread(log, run->id);
-			*APPEND(thread->runs, thread->nr_runs) =
-				(struct thread_span){ run->time, .cpu = (int16_t)number };
-		}
+		if (run->id <= TID_IDLE)
+			continue;
+		thread = get_thread(log, run->id);
+		*APPEND(thread->runs, thread->nr_runs) =
+			(struct thread_span){ run->time, .cpu = (int16_t)number };
 	}
 }
 
