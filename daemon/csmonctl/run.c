@@ -61,6 +61,26 @@ bool run_take_option(struct capture_settings *settings, int option)
 	return key >= 0;
 }
 
+/* Otherwise the scheduler would decide how much of it is traced.  It may still choose for itself. */
+static void keep_on_traced_cpus(const struct run *run)
+{
+	const struct trace_config *config = &run->session->source->config;
+	int32_t command = run->session->command;
+	cpu_set_t allowed, traced;
+
+	if (!run->session->only_command || sched_getaffinity(command, sizeof(allowed), &allowed))
+		return;
+	traced = allowed;
+	for (size_t i = 0; i < config->nr_untraced; i++) {
+		if (!config->untraced[i].left_out)
+			CPU_CLR(config->untraced[i].cpu, &traced);
+	}
+	if (CPU_COUNT(&traced) && !CPU_EQUAL(&traced, &allowed) &&
+	    !sched_setaffinity(command, sizeof(traced), &traced))
+		log_info("%s runs on the %d of its %d CPUs that can be traced", run->command_name,
+			 CPU_COUNT(&traced), CPU_COUNT(&allowed));
+}
+
 int run_open(struct run *run, const struct capture_settings *settings, char **argv)
 {
 	sigset_t signals;
@@ -82,6 +102,8 @@ int run_open(struct run *run, const struct capture_settings *settings, char **ar
 	err = argv ? family_open(&run->family) : 0;
 	err = err ?: client_lease(&run->lease);
 	err = err ?: session_open(settings, argv, &run->session);
+	if (!err)
+		keep_on_traced_cpus(run);
 	/* The command has been forked, so it inherits none of these. */
 	signal(SIGXFSZ, SIG_IGN);
 	setpriority(PRIO_PROCESS, 0, READER_NICENESS);

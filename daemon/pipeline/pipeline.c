@@ -4,6 +4,7 @@
 #include <assert.h>
 #include <string.h>
 
+#include "trace/untraced.h"
 #include "pipeline/timeline.h"
 
 /* Collecting is also when the decoder trims its caches. */
@@ -18,6 +19,8 @@
 struct pipeline {
 	struct analysis_list all, flow_users, stack_users;
 	struct quality quality;
+	struct untraced_runs untraced_runs;
+	struct quality untraced_warnings; /* as they stand in @quality */
 
 	/* Of the latest trace. */
 	struct trace_config config;
@@ -29,7 +32,7 @@ struct pipeline {
 	struct timeline *timeline;
 	uint64_t *sink_end_ns;
 	uint64_t pushed_bytes, next_forget_ns;
-	uint64_t capture_ns, lost_ns, strobed;
+	uint64_t capture_ns, lost_ns, strobed, untraced;
 	/* As of the last collection. */
 	struct totals collected;
 	struct stream_counts *collected_streams;
@@ -57,6 +60,8 @@ void pipeline_free(struct pipeline *pipeline)
 		return;
 	release_trace(pipeline);
 	quality_clear(&pipeline->quality);
+	quality_clear(&pipeline->untraced_warnings);
+	untraced_runs_clear(&pipeline->untraced_runs);
 	free(pipeline);
 }
 
@@ -212,6 +217,7 @@ int pipeline_start(struct pipeline *pipeline, const struct trace_config *config,
 	pipeline->has_kernel = addr_spaces_have_kernel(spaces);
 	pipeline->sink_end_ns = xcalloc(config->nr_sinks, sizeof(uint64_t));
 	pipeline->pushed_bytes = pipeline->capture_ns = pipeline->lost_ns = pipeline->strobed = 0;
+	pipeline->untraced = 0;
 	pipeline->collected = (struct totals){ 0 };
 	pipeline->collected_streams = xcalloc(config->nr_streams, sizeof(struct stream_counts));
 
@@ -278,6 +284,30 @@ static void tidy(struct pipeline *pipeline, size_t len)
 	}
 }
 
+static void add_untraced(struct pipeline *pipeline, const struct record *record)
+{
+	struct thread_info thread;
+
+	if (pipeline->selection && record->tid != TID_UNKNOWN &&
+	    !selects(pipeline, record->tid, record->time_ns))
+		return;
+	addr_spaces_thread(pipeline->spaces, record->tid, record->time_ns, &thread);
+	untraced_runs_add(&pipeline->untraced_runs, record, thread.process_comm);
+	pipeline->untraced++;
+}
+
+/* The list of processes changes, so each warning takes the place of the one before. */
+static void warn_of_untraced(struct pipeline *pipeline)
+{
+	if (pipeline->untraced == pipeline->collected.untraced)
+		return;
+	quality_retract(&pipeline->quality, &pipeline->untraced_warnings);
+	quality_clear(&pipeline->untraced_warnings);
+	untraced_runs_warn(&pipeline->untraced_runs, &pipeline->config,
+			   &pipeline->untraced_warnings);
+	quality_merge(&pipeline->quality, &pipeline->untraced_warnings);
+}
+
 struct decode_cost pipeline_push_within(struct pipeline *pipeline, const struct record *record,
 					const struct allowance *allowance)
 {
@@ -287,6 +317,8 @@ struct decode_cost pipeline_push_within(struct pipeline *pipeline, const struct 
 	ANALYSES_CALL(&pipeline->all, record, record);
 	if (record->kind == RECORD_SCHED && pipeline->timeline)
 		timeline_sched(pipeline->timeline, record->sched);
+	if (record->kind == RECORD_UNTRACED)
+		add_untraced(pipeline, record);
 	if (!chunk)
 		return cost;
 	count_time(pipeline, chunk);
@@ -340,6 +372,7 @@ static struct totals read_totals(const struct pipeline *pipeline)
 		.capture_ns = pipeline->capture_ns,
 		.lost_ns = pipeline->lost_ns,
 		.strobed = pipeline->strobed,
+		.untraced = pipeline->untraced,
 		.timestamps = decoded->timestamps,
 		.stray_timestamps = decoded->stray_timestamps,
 	};
@@ -401,6 +434,7 @@ void pipeline_collect(struct pipeline *pipeline)
 	decoder_collect(pipeline->decoder, &sink);
 	if (pipeline->timeline)
 		timeline_collect(pipeline->timeline);
+	warn_of_untraced(pipeline);
 	deliver_totals(pipeline);
 }
 

@@ -30,16 +30,21 @@ bool totals_lost_trace(const struct totals *totals)
 	return gaps != totals->lossless_gaps || totals->bytes.skipped || totals->bytes.dropped;
 }
 
+static bool has_warning(const struct quality *quality, const char *warning)
+{
+	for (size_t i = 0; i < quality->nr_warnings; i++) {
+		if (!strcmp(quality->warnings[i], warning))
+			return true;
+	}
+	return false;
+}
+
 static void add_warning(struct quality *quality, const char *line)
 {
 	CLEANUP(free) char *shown = text_printable(line);
 
-	if (quality->nr_warnings > MAX_WARNINGS)
+	if (quality->nr_warnings > MAX_WARNINGS || has_warning(quality, shown))
 		return;
-	for (size_t i = 0; i < quality->nr_warnings; i++) {
-		if (!strcmp(quality->warnings[i], shown))
-			return;
-	}
 	line = quality->nr_warnings == MAX_WARNINGS ? "further warnings are left out" : shown;
 	*APPEND(quality->warnings, quality->nr_warnings) = xstrdup(line);
 }
@@ -79,6 +84,22 @@ void quality_merge(struct quality *to, const struct quality *from)
 		add_warning(to, from->warnings[i]);
 }
 
+void quality_retract(struct quality *quality, const struct quality *old)
+{
+	size_t kept = 0;
+
+	/* What was left out for lack of room stays out, and so does the line that says so. */
+	if (quality->nr_warnings > MAX_WARNINGS)
+		return;
+	for (size_t i = 0; i < quality->nr_warnings; i++) {
+		if (has_warning(old, quality->warnings[i]))
+			free(quality->warnings[i]);
+		else
+			quality->warnings[kept++] = quality->warnings[i];
+	}
+	quality->nr_warnings = kept;
+}
+
 void quality_log_warnings(const struct quality *quality)
 {
 	for (size_t i = 0; i < quality->nr_warnings; i++)
@@ -98,7 +119,7 @@ bool quality_exact_in(const struct quality *quality, const struct totals *part)
 	if (!part->instructions && !part->messages)
 		return false;
 	return !totals_lost_trace(part) && !part->strobed && !part->missing_image &&
-	       !quality->incomplete;
+	       !part->untraced && !quality->incomplete;
 }
 
 bool quality_exact(const struct quality *quality)

@@ -15,6 +15,7 @@ struct totals {
 	uint64_t instructions, exceptions, messages, cycles;
 	uint64_t strobed; /* those of @instructions that come from strobed threads */
 	uint64_t missing_image; /* how often the trace led to code with no image */
+	uint64_t untraced; /* records of a thread that was asked for, and ran with no trace */
 	struct byte_counts bytes;
 	uint64_t gaps[GAP_CAUSES];
 	uint64_t lossless_gaps; /* those of @gaps at which no trace is missing */
@@ -41,6 +42,8 @@ void quality_warn(struct quality *quality, const char *format, ...) PRINTF(2, 3)
 /* The same, and marks the result as incomplete. */
 void quality_incomplete(struct quality *quality, const char *format, ...) PRINTF(2, 3);
 void quality_merge(struct quality *to, const struct quality *from);
+/* Removes the warnings that @old has. */
+void quality_retract(struct quality *quality, const struct quality *old);
 void quality_log_warnings(const struct quality *quality);
 void quality_clear(struct quality *quality);
 

@@ -58,7 +58,7 @@ void perf_source_untraced(struct perf_source *perf, int cpu, const char *reason)
 {
 	struct untraced_cpu *entry = APPEND(perf->untraced, perf->nr_untraced);
 
-	entry->cpu = cpu;
+	*entry = (struct untraced_cpu){ cpu };
 	snprintf(entry->reason, sizeof(entry->reason), "%s", reason);
 }
 
@@ -330,9 +330,26 @@ static int read_record(struct source *source, struct record *record)
 	return any;
 }
 
+/* A thread on a CPU that is not traced leaves only scheduling records. */
+static void deliver_sched(struct perf_source *perf)
+{
+	if (perf->queue.nr_chunks)
+		return;
+	perf_sched_gather(&perf->sched, now_ns());
+	if (has_records(perf))
+		eventfd_write(perf->ready, 1);
+}
+
 static int flush(struct source *source)
 {
-	return perf_of(source)->running ? drain(perf_of(source)) : 0;
+	struct perf_source *perf = perf_of(source);
+	int err;
+
+	if (!perf->running)
+		return 0;
+	err = drain(perf);
+	deliver_sched(perf);
+	return err;
 }
 
 static int stop(struct source *source)
@@ -354,13 +371,21 @@ static int stop(struct source *source)
 				perf_queue_idle(&perf->queue, i, now_ns());
 		}
 		deliver(perf, now_ns());
+		deliver_sched(perf);
 	}
 	set_timer(perf, 0);
 	perf_tasks_close(&perf->tasks);
-	perf->running = false;
+	perf->running = perf->tasks.running = false;
 	perf->ended = true;
 	eventfd_write(perf->ready, 1);
 	return err;
+}
+
+static int rejoin(struct source *source, int32_t pid)
+{
+	struct perf_source *perf = perf_of(source);
+
+	return perf->kind.to_tasks ? perf_tasks_rejoin(&perf->tasks, pid) : 0;
 }
 
 static void health(struct source *source, struct source_health *health)
@@ -411,6 +436,7 @@ const struct source_ops perf_source_ops = {
 	.read = read_record,
 	.flush = flush,
 	.stop = stop,
+	.rejoin = rejoin,
 	.health = health,
 	.close = close_source,
 };

@@ -189,3 +189,11 @@ void perf_tasks_close(struct perf_tasks *tasks)
 		perf_ring_close(&tasks->names[--tasks->nr_names]);
 	free(TAKE(tasks->names));
 }
+
+int perf_tasks_rejoin(struct perf_tasks *tasks, int32_t pid)
+{
+	size_t before = tasks->nr_attached;
+	int err = attach_process(tasks, pid);
+
+	return err ?: tasks->nr_attached != before || has_ended(pid);
+}

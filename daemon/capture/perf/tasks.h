@@ -30,5 +30,7 @@ int perf_tasks_open(struct perf_tasks *tasks, const struct source_request *reque
  */
 int perf_tasks_follow(struct perf_tasks *tasks, bool thorough);
 void perf_tasks_close(struct perf_tasks *tasks);
+/* As rejoin() of struct source_ops. */
+int perf_tasks_rejoin(struct perf_tasks *tasks, int32_t pid);
 
 #endif
