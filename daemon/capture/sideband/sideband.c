@@ -12,6 +12,7 @@
 #include "perf/sideband.h"
 #include "capture/isolated.h"
 #include "capture/sideband/image-cache.h"
+#include "capture/sideband/setuid.h"
 
 #define CHECK_PERIOD_NS NSEC_PER_SEC
 
@@ -22,8 +23,10 @@ struct sideband {
 	void *context;
 	int32_t root;
 	int epoll;
-	struct perf_ring *rings;
-	int nr_cpus;
+	struct perf_ring *rings; /* one for each CPU, and with a root a spare one for each too */
+	int nr_cpus, nr_rings;
+	struct setuid_filter setuid;
+	bool spare_lost; /* since the last drain */
 	cpu_set_t isolated;
 	uint64_t drained_ns; /* all records before this have been applied */
 	uint64_t checked_ns; /* every online CPU was reporting then */
@@ -34,6 +37,8 @@ struct scan {
 	struct sideband *sideband;
 	uint64_t time_ns;
 	int32_t pid;
+	int32_t *followed; /* before a loss; sorted */
+	size_t nr_followed;
 };
 
 /* Applies @record to the address spaces, and passes it on. */
@@ -94,15 +99,32 @@ static int add_mappings(struct scan *scan)
 	return err;
 }
 
-static bool descends_from(int32_t pid, int32_t root)
+static int by_pid(const void *a, const void *b)
 {
-	while (pid > 1 && pid != root) {
+	return COMPARE(*(const int32_t *)a, *(const int32_t *)b);
+}
+
+/* An orphan no longer leads to the root, so every process that was followed counts as one. */
+static bool is_in_family(const struct scan *scan, int32_t pid)
+{
+	while (pid > 1 && pid != scan->sideband->root) {
 		CLEANUP(free) char *stat = file_first_line("/proc/%d/stat", pid);
 		const char *after_name = stat ? strrchr(stat, ')') : NULL;
 
+		if (scan->nr_followed &&
+		    bsearch(&pid, scan->followed, scan->nr_followed, sizeof(pid), by_pid))
+			return true;
 		pid = after_name ? (int32_t)strtol(after_name + strlen(") S"), NULL, 10) : 0;
 	}
-	return pid == root;
+	return pid == scan->sideband->root;
+}
+
+static void list_followed(struct scan *scan)
+{
+	for (const struct process *p = scan->sideband->spaces->alive; p; p = p->hh.next)
+		*APPEND(scan->followed, scan->nr_followed) = p->pid;
+	if (scan->nr_followed)
+		qsort(scan->followed, scan->nr_followed, sizeof(*scan->followed), by_pid);
 }
 
 static int add_process(void *context, int32_t pid)
@@ -110,12 +132,24 @@ static int add_process(void *context, int32_t pid)
 	struct scan *scan = context;
 
 	scan->pid = pid;
-	if (scan->sideband->root && !descends_from(pid, scan->sideband->root))
+	if (scan->sideband->root && !is_in_family(scan, pid))
 		return 0;
 	/* One process past a limit does not keep the others from being followed. */
 	if (proc_each_thread(pid, add_thread, scan) || add_mappings(scan))
 		log_warning("process %d is not fully followed: %s", pid, failure());
 	return 0;
+}
+
+static bool is_spare(const struct sideband *sideband, const struct perf_ring *ring)
+{
+	return ring >= sideband->rings + sideband->nr_cpus;
+}
+
+/* Only the processes that Linux has dropped from the other rings depend on the spare ones. */
+static bool *loss_flag(struct sideband *sideband, const struct perf_ring *ring, bool *lost)
+{
+	return is_spare(sideband, ring) && !sideband->setuid.nr_dropped ? &sideband->spare_lost :
+									  lost;
 }
 
 /* A PERF_RECORD_LOST needs no reading: perf_ring_nearly_full() has already shown the loss. */
@@ -127,7 +161,10 @@ static int apply_oldest(struct sideband *sideband, struct perf_ring *ring, bool 
 
 	if (!perf_ring_read(ring, bytes, sizeof(bytes), &raw) || discard)
 		return 0;
-	return perf_sideband_parse(&raw, &record) ? emit(sideband, &record) : 0;
+	if (!perf_sideband_parse(&raw, &record) ||
+	    !setuid_admit(&sideband->setuid, &record, is_spare(sideband, ring)))
+		return 0;
+	return emit(sideband, &record);
 }
 
 /*
@@ -142,27 +179,29 @@ static int apply_until(struct sideband *sideband, uint64_t until_ns, bool *overf
 		struct perf_ring *oldest = NULL;
 		uint64_t oldest_ns = until_ns;
 
-		for (int cpu = 0; cpu < sideband->nr_cpus; cpu++) {
-			uint64_t time_ns = perf_ring_peek(&sideband->rings[cpu]);
+		for (int i = 0; i < sideband->nr_rings; i++) {
+			uint64_t time_ns = perf_ring_peek(&sideband->rings[i]);
 
 			if (time_ns <= oldest_ns) {
-				oldest = &sideband->rings[cpu];
+				oldest = &sideband->rings[i];
 				oldest_ns = time_ns;
 			}
 		}
 		if (!oldest)
 			return err;
-		*overflowed |= perf_ring_nearly_full(oldest, PERF_SIDEBAND_SIZE);
+		*loss_flag(sideband, oldest,
+			   overflowed) |= perf_ring_nearly_full(oldest, PERF_SIDEBAND_SIZE);
 		err = apply_oldest(sideband, oldest, *overflowed) ?: err;
 	}
 }
 
-static int open_ring(struct sideband *sideband, int cpu)
+static int open_ring(struct sideband *sideband, int index)
 {
-	struct perf_ring *ring = &sideband->rings[cpu];
+	struct perf_ring *ring = &sideband->rings[index];
+	int cpu = index % sideband->nr_cpus;
 	/* Edge-triggered, because the event of a process that has ended stays readable. */
 	struct epoll_event event = { .events = EPOLLIN | EPOLLET };
-	int err = perf_sideband_open(ring, cpu, sideband->root);
+	int err = perf_sideband_open(ring, cpu, is_spare(sideband, ring) ? 0 : sideband->root);
 
 	if (!err && epoll_ctl(sideband->epoll, EPOLL_CTL_ADD, ring->fd, &event))
 		return fail_errno("cannot follow processes on CPU %d: %m", cpu);
@@ -174,16 +213,17 @@ static bool reopen_rings(struct sideband *sideband, bool ask_cpus)
 {
 	bool reopened = false;
 
-	for (int cpu = 0; cpu < sideband->nr_cpus; cpu++) {
-		struct perf_ring *ring = &sideband->rings[cpu];
-		bool ask = ask_cpus && !CPU_ISSET(cpu, &sideband->isolated);
+	for (int i = 0; i < sideband->nr_rings; i++) {
+		struct perf_ring *ring = &sideband->rings[i];
+		bool ask = ask_cpus && !CPU_ISSET(i % sideband->nr_cpus, &sideband->isolated);
+		bool follows = sideband->root && !is_spare(sideband, ring);
 
 		/* An event that follows a process outlives hotplug. */
-		if (ring->fd >= 0 && (sideband->root || perf_ring_alive(ring, ask) ||
-				      perf_ring_peek(ring) != UINT64_MAX))
+		if (ring->fd >= 0 &&
+		    (follows || perf_ring_alive(ring, ask) || perf_ring_peek(ring) != UINT64_MAX))
 			continue;
 		perf_ring_close(ring);
-		reopened |= !open_ring(sideband, cpu);
+		*loss_flag(sideband, ring, &reopened) |= !open_ring(sideband, i);
 	}
 	return reopened;
 }
@@ -208,15 +248,24 @@ unsigned int sideband_drain(struct sideband *sideband, bool power_changed)
 		}
 		sideband->checked_ns = now;
 	}
+	lost |= sideband->spare_lost && sideband->setuid.nr_dropped;
+	sideband->spare_lost = false;
+	for (struct record exit; is_due && setuid_take_exit(&sideband->setuid, now, &exit);)
+		emit(sideband, &exit);
 	if (is_due)
 		sideband->asked_ns = now;
 	sideband->drained_ns = now;
 	if (lost) {
-		now = now_ns();
+		struct scan scan = { sideband, now_ns() };
+
+		now = scan.time_ns;
+		if (sideband->root)
+			list_followed(&scan);
 		emit(sideband, &(struct record){ .kind = RECORD_LOST,
 						 .time_ns = trusted_ns,
 						 .until_ns = now });
-		proc_each_process(add_process, &(struct scan){ sideband, now });
+		proc_each_process(add_process, &scan);
+		free(scan.followed);
 	}
 	return lost;
 }
@@ -232,12 +281,14 @@ int sideband_open(struct addr_spaces *spaces, int32_t root, record_handler handl
 	made->context = context;
 	made->root = root;
 	made->nr_cpus = (int)sysconf(_SC_NPROCESSORS_CONF);
-	made->rings = xcalloc(made->nr_cpus, sizeof(*made->rings));
+	made->setuid.has_spare_rings = root;
+	made->nr_rings = root ? 2 * made->nr_cpus : made->nr_cpus;
+	made->rings = xcalloc(made->nr_rings, sizeof(*made->rings));
 	made->epoll = epoll_create1(EPOLL_CLOEXEC);
 	isolated_cpus(&made->isolated);
-	for (int cpu = 0; cpu < made->nr_cpus; cpu++) {
-		made->rings[cpu].fd = -1;
-		err = err ?: open_ring(made, cpu);
+	for (int i = 0; i < made->nr_rings; i++) {
+		made->rings[i].fd = -1;
+		err = err ?: open_ring(made, i);
 		err = err == -ENODEV ? 0 : err;
 	}
 	if (err) {
@@ -258,8 +309,9 @@ void sideband_close(struct sideband *sideband)
 {
 	if (!sideband)
 		return;
-	for (int cpu = 0; cpu < sideband->nr_cpus; cpu++)
-		perf_ring_close(&sideband->rings[cpu]);
+	for (int i = 0; i < sideband->nr_rings; i++)
+		perf_ring_close(&sideband->rings[i]);
+	setuid_clear(&sideband->setuid);
 	cleanup_close(&sideband->epoll);
 	image_cache_clear(&sideband->cache);
 	addr_spaces_put(sideband->spaces);
@@ -270,6 +322,11 @@ void sideband_close(struct sideband *sideband)
 int sideband_fd(const struct sideband *sideband)
 {
 	return sideband->epoll;
+}
+
+struct record_list *sideband_setuid_execs(struct sideband *sideband)
+{
+	return &sideband->setuid.execs;
 }
 
 void sideband_forget(struct sideband *sideband, uint64_t time_ns)

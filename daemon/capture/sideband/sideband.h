@@ -22,6 +22,8 @@ int sideband_fd(const struct sideband *sideband);
  * every CPU still reports.  Returns how often records were lost.
  */
 unsigned int sideband_drain(struct sideband *sideband, bool power_changed);
+/* The execs that gained privileges, as in struct setuid_filter.  The caller clears the list. */
+struct record_list *sideband_setuid_execs(struct sideband *sideband);
 /* Drops the processes, mappings and files that ended before @time_ns. */
 void sideband_forget(struct sideband *sideband, uint64_t time_ns);
 
