@@ -8,11 +8,18 @@
 
 #include "util/log.h"
 #include "util/workqueue.h"
+#include "process/lineage.h"
 
 struct filter {
 	const struct capture_settings *settings;
 	struct addr_spaces *spaces;
 	struct task_selector picked;
+	/* Its PIDs, without those that an earlier capture has found and so needs to select. */
+	int32_t new_pids[SELECTOR_MAX_PIDS];
+	size_t nr_new_pids;
+	bool selects;
+	int32_t *selected; /* sorted */
+	size_t nr_selected;
 	struct workqueue *resolver; /* NULL if the settings name no code */
 	int event;
 	bool outdated; /* atomic */
@@ -88,34 +95,57 @@ static int resolve_in(const struct capture_settings *settings, struct addr_space
 	return err ?: resolve_point(&scope, settings->stop, &request->stop);
 }
 
+static bool picks_any(const struct filter *filter, const struct addr_spaces *spaces)
+{
+	for (const struct process *p = spaces->alive; p; p = p->hh.next) {
+		if (process_matches(&filter->picked, p))
+			return true;
+	}
+	return false;
+}
+
+/* Names are looked up in the processes that are picked, or once those have ended in their @heirs. */
+static bool is_searched(const struct filter *filter, const struct addr_spaces *spaces,
+			const struct process *process, bool heirs)
+{
+	return heirs ? process_is_selected(spaces, process) :
+		       process_matches(&filter->picked, process);
+}
+
 /* A name need not be in every process that is picked, but it must be in one. */
 static int resolve_all(const struct filter *filter, struct addr_spaces *spaces,
 		       struct source_request *request)
 {
 	int result = fail(ESRCH, "no process that the filter picks is running");
+	bool heirs = !picks_any(filter, spaces);
 
 	if (filter->settings->levels == LEVELS_KERNEL)
 		return resolve_in(filter->settings, spaces, NULL, request);
 	for (const struct process *p = spaces->alive; p; p = p->hh.next) {
 		int err;
 
-		if (!process_matches(&filter->picked, p))
+		if (!is_searched(filter, spaces, p, heirs))
 			continue;
 		err = resolve_in(filter->settings, spaces, p, request);
 		if (err && err != -ENOENT)
 			return err;
 		result = result ? err : 0;
 	}
+	if (heirs && result == -ENOENT)
+		return fail(ESRCH, "no process that the filter picks is running");
 	return result;
 }
 
 static uint32_t hash_mappings(uint32_t hash, const struct process *process)
 {
-	for (size_t i = 0; i < process->nr_regions; i++) {
-		const struct mapping *m = &process->regions[i].mapping;
+	size_t count;
+	CLEANUP(free) struct region *regions = process_regions(process, &count);
+
+	for (size_t i = 0; i < count; i++) {
+		const struct mapping *m = &regions[i].mapping;
 		const uint64_t key[] = { process->pid, m->start, m->offset, image_id(m->image) };
 
-		if (process->regions[i].life.until_ns == TIME_NEVER)
+		if (regions[i].life.until_ns == TIME_NEVER)
 			hash = crc32(hash, (const uint8_t *)key, sizeof(key));
 	}
 	return hash;
@@ -174,10 +204,27 @@ static void recheck_job(void *context)
 	if (filter->fingerprint == before)
 		return;
 	/* While the process is not running, the old addresses stay. */
+	if (!picks_any(filter, spaces) && filter->settings->levels != LEVELS_KERNEL)
+		return;
 	if (resolve_all(filter, spaces, &now) || covers(&filter->request, &now))
 		return;
 	__atomic_store_n(&filter->outdated, true, __ATOMIC_RELAXED);
 	eventfd_write(filter->event, 1);
+}
+
+/* A process that an earlier capture has chosen may have ended, or its number be another's. */
+static void follow(struct filter *filter)
+{
+	const struct task_selector *picked = &filter->picked;
+	bool is_first;
+
+	for (size_t i = 0; i < picked->nr_pids; i++) {
+		if (!addr_spaces_followed(filter->spaces, picked->pids[i]))
+			filter->new_pids[filter->nr_new_pids++] = picked->pids[i];
+	}
+	is_first = !addr_spaces_follow(filter->spaces, picked);
+	filter->selects = !is_first && (picked->nr_pids || *picked->comm) &&
+			  !filter->settings->traces_all;
 }
 
 int filter_open(const struct capture_settings *settings, struct addr_spaces *spaces,
@@ -191,6 +238,7 @@ int filter_open(const struct capture_settings *settings, struct addr_spaces *spa
 	settings_selector(settings, &made->picked);
 	if (command && selector_is_empty(&made->picked))
 		made->picked.pids[made->picked.nr_pids++] = command;
+	follow(made);
 	made->event = eventfd(0, EFD_CLOEXEC);
 	if (made->event < 0)
 		err = fail_errno("cannot set up the filter: %m");
@@ -209,8 +257,20 @@ void filter_close(struct filter *filter)
 		return;
 	workqueue_stop(filter->resolver);
 	cleanup_close(&filter->event);
+	free(filter->selected);
 	free(filter->why);
 	free(filter);
+}
+
+static void request_processes(const struct filter *filter, struct source_request *request)
+{
+	const struct capture_settings *settings = filter->settings;
+
+	memcpy(request->pids, filter->new_pids, sizeof(request->pids));
+	request->nr_pids = filter->nr_new_pids;
+	request->comm = *settings->comm ? settings->comm : NULL;
+	request->cgroup = *settings->cgroup ? settings->cgroup : NULL;
+	request->selects = filter->selects;
 }
 
 int filter_resolve(struct filter *filter, struct source_request *request)
@@ -220,9 +280,6 @@ int filter_resolve(struct filter *filter, struct source_request *request)
 	filter->request = (struct source_request){
 		.cpus = settings->cpus,
 		.levels = settings->levels,
-		.nr_pids = filter->picked.nr_pids,
-		.comm = *settings->comm ? settings->comm : NULL,
-		.cgroup = *settings->cgroup ? settings->cgroup : NULL,
 		.max_stall_ns = settings->max_stall_ns,
 		.swap = settings->swap,
 		.ring_size = settings->ring,
@@ -232,13 +289,38 @@ int filter_resolve(struct filter *filter, struct source_request *request)
 		.timestamp_cycles = settings->timestamp_cycles,
 		.sched = settings->sched,
 	};
-	memcpy(filter->request.pids, filter->picked.pids, sizeof(filter->request.pids));
+	if (!settings->traces_all)
+		request_processes(filter, &filter->request);
 	if (filter->resolver) {
 		workqueue_add(filter->resolver, resolve_job, filter);
 		workqueue_flush(filter->resolver);
 	}
 	*request = filter->request;
 	return filter->err ? fail(-filter->err, "%s", filter->why) : 0;
+}
+
+static int by_pid(const void *a, const void *b)
+{
+	return COMPARE(*(const int32_t *)a, *(const int32_t *)b);
+}
+
+int filter_select(struct filter *filter, struct source *source)
+{
+	size_t before = filter->nr_selected;
+	int err;
+
+	if (!filter->selects)
+		return 0;
+	for (const struct process *p = filter->spaces->alive; p; p = p->hh.next) {
+		if (process_is_selected(filter->spaces, p) &&
+		    !(before && bsearch(&p->pid, filter->selected, before, sizeof(p->pid), by_pid)))
+			*APPEND(filter->selected, filter->nr_selected) = p->pid;
+	}
+	if (filter->nr_selected == before)
+		return 0;
+	err = source->ops->select(source, filter->selected + before, filter->nr_selected - before);
+	qsort(filter->selected, filter->nr_selected, sizeof(*filter->selected), by_pid);
+	return err ?: 1;
 }
 
 void filter_recheck(struct filter *filter)

@@ -20,6 +20,11 @@ void filter_close(struct filter *filter);
  * names but no such process runs.  @request points into the settings and the address spaces.
  */
 int filter_resolve(struct filter *filter, struct source_request *request);
+/*
+ * Tells @source, before it starts, of the processes that were chosen under earlier captures.  Returns
+ * 1 if any was new to it: that one may have forked meanwhile, so catch up and call again.
+ */
+int filter_select(struct filter *filter, struct source *source);
 
 /* Starts to check whether the code has moved since then, as when its process has restarted. */
 void filter_recheck(struct filter *filter);

@@ -188,7 +188,7 @@ bool settings_equal(const struct capture_settings *a, const struct capture_setti
 	       a->timestamps == b->timestamps && a->cycles == b->cycles &&
 	       a->loan_size == b->loan_size && a->timestamp_cycles == b->timestamp_cycles &&
 	       a->sched == b->sched && a->max_stall_ns == b->max_stall_ns &&
-	       a->spares_isolated == b->spares_isolated;
+	       a->spares_isolated == b->spares_isolated && a->traces_all == b->traces_all;
 }
 
 bool settings_pick_processes(const struct capture_settings *settings)

@@ -29,6 +29,7 @@ struct capture_settings {
 	uint32_t timestamp_cycles;
 	bool sched;
 	bool spares_isolated;
+	bool traces_all; /* the filter only marks the processes that it chooses */
 };
 
 /* Every key, ending with NULL. */

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* Builds, copies and prunes address spaces. */
+/* Builds, copies and frees address spaces. */
 #include "process/process.h"
 
 #include <stdio.h>
@@ -7,14 +7,53 @@
 
 #include "util/limits.h"
 #include "util/log.h"
+#include "process/lineage.h"
 
-struct addr_spaces *addr_spaces_new(void)
+struct map_table *addr_spaces_add_table(struct addr_spaces *spaces)
+{
+	struct map_table *table = xcalloc(1, sizeof(*table));
+
+	table->id = spaces->next_table_id++;
+	table->next_fork = 1;
+	DL_APPEND(spaces->tables, table);
+	return table;
+}
+
+static void give_table(struct process *process, struct map_table *table)
+{
+	process->maps = table;
+	table->owned = true;
+}
+
+static struct process *add_process(struct addr_spaces *spaces, int32_t pid, uint64_t born_ns,
+				   struct map_table *table)
+{
+	struct process *process = xcalloc(1, sizeof(*process));
+
+	process->pid = pid;
+	process->born_ns = born_ns;
+	give_table(process, table);
+	DL_APPEND(spaces->processes, process);
+	return process;
+}
+
+/* It has no table yet. */
+static struct addr_spaces *allocate(void)
 {
 	struct addr_spaces *spaces = xcalloc(1, sizeof(*spaces));
 
 	spaces->refs = 1;
 	spaces->kernel.pid = PID_KERNEL;
 	pthread_rwlock_init(&spaces->lock, NULL);
+	return spaces;
+}
+
+struct addr_spaces *addr_spaces_new(void)
+{
+	struct addr_spaces *spaces = allocate();
+
+	give_table(&spaces->kernel, addr_spaces_add_table(spaces));
+	give_table(&spaces->fixed, addr_spaces_add_table(spaces));
 	return spaces;
 }
 
@@ -36,12 +75,7 @@ struct process *addr_spaces_process(struct addr_spaces *spaces, int32_t pid)
 
 struct process *addr_spaces_add_process(struct addr_spaces *spaces, int32_t pid, uint64_t born_ns)
 {
-	struct process *process = xcalloc(1, sizeof(*process));
-
-	process->pid = pid;
-	process->born_ns = born_ns;
-	DL_APPEND(spaces->processes, process);
-	return process;
+	return add_process(spaces, pid, born_ns, addr_spaces_add_table(spaces));
 }
 
 int addr_spaces_add_thread(struct addr_spaces *spaces, struct process *process, int32_t tid,
@@ -66,140 +100,139 @@ int addr_spaces_add_thread(struct addr_spaces *spaces, struct process *process, 
 	return 0;
 }
 
+int addr_spaces_add_entry(struct addr_spaces *spaces, struct map_table *table,
+			  const struct region *region, const struct fork_range *forks)
+{
+	if (spaces->nr_regions >= LIMIT_MAPPINGS)
+		return fail(E2BIG, "more than %d mappings", LIMIT_MAPPINGS);
+	if (table->count >= LIMIT_PROCESS_MAPPINGS)
+		return fail(E2BIG, "more than %d mappings in one process", LIMIT_PROCESS_MAPPINGS);
+	spaces->nr_regions++;
+	map_table_add(table, region, forks);
+	return 0;
+}
+
 int addr_spaces_add_region(struct addr_spaces *spaces, struct process *process,
 			   const struct region *region)
 {
-	struct region *added;
+	const struct fork_range forks = { process->maps->next_fork,
+					  region->life.until_ns == TIME_NEVER ? FORK_NEVER : 0 };
 
-	if (spaces->nr_regions == LIMIT_MAPPINGS)
-		return fail(E2BIG, "more than %d mappings", LIMIT_MAPPINGS);
-	if (process->nr_regions == LIMIT_PROCESS_MAPPINGS)
-		return fail(E2BIG, "more than %d mappings in one process", LIMIT_PROCESS_MAPPINGS);
-	spaces->nr_regions++;
-	added = APPEND(process->regions, process->nr_regions);
-	/* Not ->used, which lookups set under the shared lock. */
-	memcpy(added, region, offsetof(struct region, used));
-	image_map(region->mapping.image);
-	return 0;
+	process->has_code = true;
+	return addr_spaces_add_entry(spaces, process->maps, region, &forks);
 }
 
 struct region *process_regions(const struct process *process, size_t *count)
 {
-	struct region *regions = NULL;
-
-	*count = 0;
-	for (size_t i = 0; i < process->nr_regions; i++)
-		*APPEND(regions, *count) = process->regions[i];
-	return regions;
+	return map_table_regions(process->maps, count);
 }
 
-static void copy_process(struct addr_spaces *to, struct process *copy,
-			 const struct process *process)
+/* The copies of the tables so far, in order. */
+struct copied_tables {
+	struct map_table **tables;
+	size_t count;
+};
+
+static int by_id(const void *a, const void *b)
 {
+	return COMPARE((*(struct map_table *const *)a)->id, (*(struct map_table *const *)b)->id);
+}
+
+static struct map_table *copy_of(const struct copied_tables *copied, struct map_table *table)
+{
+	return *(struct map_table **)bsearch(&table, copied->tables, copied->count,
+					     sizeof(struct map_table *), by_id);
+}
+
+static void copy_table(struct addr_spaces *to, struct copied_tables *copied,
+		       const struct map_table *table)
+{
+	struct map_table *copy = xcalloc(1, sizeof(*copy));
+
+	*copy = *table;
+	copy->entries = NULL;
+	copy->count = 0;
+	for (const struct map_entry *e = table->entries; copy->count < table->count; e++) {
+		struct map_entry *entry = APPEND(copy->entries, copy->count);
+
+		/* Not ->used, which lookups set under the shared lock. */
+		memcpy(&entry->region, &e->region, offsetof(struct region, used));
+		memcpy(&entry->forks, &e->forks, sizeof(*e) - offsetof(struct map_entry, forks));
+		image_map(entry->region.mapping.image);
+	}
+	if (table->base.table)
+		copy->base.table = copy_of(copied, table->base.table);
+	DL_APPEND(to->tables, copy);
+	*APPEND(copied->tables, copied->count) = copy;
+}
+
+static void copy_process(struct addr_spaces *to, const struct process *process,
+			 struct map_table *table)
+{
+	struct process *copy = add_process(to, process->pid, process->born_ns, table);
+
 	for (const struct thread *t = process->threads; t; t = t->next)
 		addr_spaces_add_thread(to, copy, t->tid, &t->life, t->comm);
-	for (size_t i = 0; i < process->nr_regions; i++)
-		addr_spaces_add_region(to, copy, &process->regions[i]);
 	memcpy(copy->comm, process->comm, sizeof(copy->comm));
+	copy->has_code = process->has_code;
+	copy->reasons = process->reasons;
 }
 
 struct addr_spaces *addr_spaces_copy(struct addr_spaces *spaces)
 {
-	struct addr_spaces *copy = addr_spaces_new();
+	struct addr_spaces *copy = allocate();
+	struct copied_tables copied = { 0 };
 
 	pthread_rwlock_rdlock(&spaces->lock);
-	copy_process(copy, &copy->kernel, &spaces->kernel);
-	copy_process(copy, &copy->fixed, &spaces->fixed);
+	for (const struct map_table *table = spaces->tables; table; table = table->next)
+		copy_table(copy, &copied, table);
+	copy->next_table_id = spaces->next_table_id;
+	copy->nr_regions = spaces->nr_regions;
+	copy->kernel.maps = copy_of(&copied, spaces->kernel.maps);
+	copy->fixed.maps = copy_of(&copied, spaces->fixed.maps);
 	for (const struct process *p = spaces->processes; p; p = p->next)
-		copy_process(copy, addr_spaces_add_process(copy, p->pid, p->born_ns), p);
+		copy_process(copy, p, copy_of(&copied, p->maps));
 	for (size_t i = 0; i < spaces->nr_lost_ranges; i++)
 		*APPEND(copy->lost_ranges, copy->nr_lost_ranges) = spaces->lost_ranges[i];
+	copy->lineage = lineage_copy(spaces->lineage);
 	pthread_rwlock_unlock(&spaces->lock);
+	free(copied.tables);
 	return copy;
 }
 
-static void forget_regions(struct addr_spaces *spaces, struct process *process, uint64_t time_ns)
+static void free_process(struct process *process)
 {
-	size_t kept = 0;
+	struct thread *thread, *next;
 
-	for (size_t i = 0; i < process->nr_regions; i++) {
-		struct region *region = &process->regions[i];
-
-		if (region->life.until_ns > time_ns) {
-			process->regions[kept++] = *region;
-			continue;
-		}
-		image_unmap(region->mapping.image);
-		spaces->nr_regions--;
-	}
-	process->nr_regions = kept;
-	if (!kept)
-		free(TAKE(process->regions));
+	DL_FOREACH_SAFE(process->threads, thread, next)
+		free(thread);
+	free(process);
 }
 
-static void forget_thread(struct addr_spaces *spaces, struct thread *thread)
+static void free_table(struct map_table *table)
 {
-	struct thread *latest;
-
-	HASH_FIND_INT(spaces->threads, &thread->tid, latest);
-	if (latest == thread) {
-		/* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): it is in the table */
-		HASH_DEL(spaces->threads, thread);
-		if (thread->older)
-			HASH_ADD_INT(spaces->threads, tid, thread->older);
-	}
-	for (; latest; latest = latest->older) {
-		if (latest->older == thread)
-			latest->older = thread->older;
-	}
-	DL_DELETE(thread->process->threads, thread);
-	spaces->nr_threads--;
-	free(thread);
-}
-
-/* Drops what ended at or before @time_ns, so TIME_NEVER drops everything. */
-static void forget(struct addr_spaces *spaces, uint64_t time_ns)
-{
-	struct process *process, *next_process;
-	struct thread *thread, *next_thread;
-	size_t kept = 0;
-
-	DL_FOREACH_SAFE(spaces->processes, process, next_process) {
-		DL_FOREACH_SAFE(process->threads, thread, next_thread) {
-			if (thread->life.until_ns <= time_ns)
-				forget_thread(spaces, thread);
-		}
-		forget_regions(spaces, process, process->threads ? time_ns : TIME_NEVER);
-		if (!process->threads) {
-			DL_DELETE(spaces->processes, process);
-			free(process);
-		}
-	}
-	forget_regions(spaces, &spaces->kernel, time_ns);
-	forget_regions(spaces, &spaces->fixed, time_ns);
-	for (size_t i = 0; i < spaces->nr_lost_ranges; i++) {
-		if (spaces->lost_ranges[i].until_ns > time_ns)
-			spaces->lost_ranges[kept++] = spaces->lost_ranges[i];
-	}
-	spaces->nr_lost_ranges = kept;
-}
-
-void addr_spaces_forget(struct addr_spaces *spaces, uint64_t time_ns)
-{
-	if (!time_ns)
-		return;
-	pthread_rwlock_wrlock(&spaces->lock);
-	forget(spaces, time_ns - 1);
-	pthread_rwlock_unlock(&spaces->lock);
+	for (size_t i = 0; i < table->count; i++)
+		map_entry_drop(&table->entries[i]);
+	free(table->entries);
+	free(table);
 }
 
 void addr_spaces_put(struct addr_spaces *spaces)
 {
+	struct process *process, *next_process;
+	struct map_table *table, *next_table;
+
 	if (!spaces || __atomic_sub_fetch(&spaces->refs, 1, __ATOMIC_ACQ_REL))
 		return;
 	HASH_CLEAR(hh, spaces->alive);
 	HASH_CLEAR(hh, spaces->threads);
-	forget(spaces, TIME_NEVER);
+	DL_FOREACH_SAFE(spaces->processes, process, next_process)
+		free_process(process);
+	DL_FOREACH_SAFE(spaces->tables, table, next_table)
+		free_table(table);
+	pins_free(spaces->pins);
+	lineage_free(spaces->lineage);
+	image_put(spaces->mixed);
 	pthread_rwlock_destroy(&spaces->lock);
 	free(spaces->lost_ranges);
 	free(spaces);

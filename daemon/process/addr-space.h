@@ -53,6 +53,7 @@ struct thread_info {
 	uint64_t born_ns, process_born_ns; /* distinguish the users of a reused ID */
 	char comm[COMM_SIZE]; /* printable */
 	char process_comm[COMM_SIZE]; /* that of the process's main thread */
+	bool chosen; /* by the PIDs or names of the capture's filter, or it has none: see lineage.h */
 };
 
 struct addr_spaces;
@@ -74,6 +75,9 @@ bool addr_spaces_have_kernel(struct addr_spaces *spaces);
 /* The thread that had @tid at @time_ns, or nearest to that time. */
 void addr_spaces_thread(struct addr_spaces *spaces, int32_t tid, uint64_t time_ns,
 			struct thread_info *info);
+/* The same, but its process does not count as used, so that a snapshot may leave it out. */
+void addr_spaces_peek_thread(struct addr_spaces *spaces, int32_t tid, uint64_t time_ns,
+			     struct thread_info *info);
 /*
  * Calls @visit for the latest user of each thread ID, with the time of its exit or TIME_NEVER.  With
  * a @pid, only for the threads of that living process.  @visit must not use @spaces.
@@ -82,6 +86,13 @@ void addr_spaces_each_thread(struct addr_spaces *spaces, int32_t pid,
 			     void (*visit)(void *context, const struct thread_info *thread,
 					   uint64_t exit_ns),
 			     void *context);
+/*
+ * Calls @visit for each mapping that a living process has now.  Without @each_process, one that
+ * forks share may come only once, with one of their PIDs.  @visit must not use @spaces.
+ */
+void addr_spaces_each_live(struct addr_spaces *spaces, bool each_process,
+			   void (*visit)(void *context, int32_t pid, const struct mapping *mapping),
+			   void *context);
 
 /*
  * Updates, in order of time.  A time of 0 means "since before the trace".  Those that return a
@@ -112,6 +123,11 @@ void addr_spaces_invalidate(struct addr_spaces *spaces, uint64_t from_ns, uint64
 
 /* Drops the threads and mappings that ended before @time_ns. */
 void addr_spaces_forget(struct addr_spaces *spaces, uint64_t time_ns);
+/*
+ * Has addr_spaces_forget() keep what the users of @tid need in this span, in place of the last span
+ * given.  An @until_ns of 0 ends that.  Any thread may call it.
+ */
+void addr_spaces_pin(struct addr_spaces *spaces, int32_t tid, uint64_t from_ns, uint64_t until_ns);
 /* From now on, gives @pid's mappings a group of their own; 0 for none. */
 void addr_spaces_set_focus(struct addr_spaces *spaces, int32_t pid);
 

@@ -4,6 +4,8 @@
 
 #include <stdio.h>
 
+#include "process/lineage.h"
+
 struct search {
 	const struct exec_context *exec;
 	uint64_t address;
@@ -11,6 +13,11 @@ struct search {
 	struct region *found;
 	int32_t pid;
 	bool ambiguous;
+
+	/* Of the process that is being searched. */
+	struct process *process;
+	struct map_hit oldest; /* of the regions at the address that count; of rank 0 if none */
+	bool is_floor; /* that one was there from the start, so it hides all before it */
 };
 
 static bool during(const struct lifetime *life, const struct exec_context *exec)
@@ -41,30 +48,75 @@ static void mark(bool *used)
 	__atomic_store_n(used, true, __ATOMIC_RELAXED);
 }
 
-static void search_process(struct search *search, struct process *process)
+static void visit_regions(struct search *search, uint64_t start, uint64_t end, map_visitor visit)
 {
-	for (size_t i = process->nr_regions; i--;) {
-		struct region *region = &process->regions[i];
+	const struct map_query query = { start,
+					 end,
+					 { search->exec->from_ns, search->exec->until_ns } };
 
-		if (!during(&region->life, search->exec) || !narrow(search, region))
-			continue;
-		if (search->found && !same_code(&search->found->mapping, &region->mapping))
-			search->ambiguous = true;
-		search->found = region;
-		search->pid = process->pid;
-		mark(&process->used);
-		/* It was there from the start, so it hides all that came before it. */
-		if (region->life.from_ns <= search->exec->from_ns)
-			break;
+	map_table_find(search->process->maps, &query, visit, search);
+}
+
+static void note_oldest(void *context, const struct map_hit *hit)
+{
+	struct search *search = context;
+	bool is_floor = hit->life.from_ns <= search->exec->from_ns;
+	bool is_later = hit->rank > search->oldest.rank;
+
+	if (is_floor ? !search->is_floor || is_later :
+		       !search->is_floor && (!search->oldest.rank || !is_later)) {
+		search->oldest = *hit;
+		search->is_floor = is_floor;
 	}
 }
 
-static void search_fixed(struct search *search, struct process *fixed, bool own)
+static void find_oldest(struct search *search, struct process *process)
+{
+	search->process = process;
+	search->oldest.rank = 0;
+	search->is_floor = false;
+	visit_regions(search, search->address, search->address + 1, note_oldest);
+}
+
+/* The first pass finds one answer, which bounds the addresses that the second must look at. */
+static void find_in(struct search *search, struct process *process)
+{
+	find_oldest(search, process);
+	if (!search->oldest.rank)
+		return;
+	if (search->found && !same_code(&search->found->mapping,
+					&search->oldest.entry->region.mapping))
+		search->ambiguous = true;
+	search->found = &search->oldest.entry->region;
+	search->pid = process->pid;
+	narrow(search, search->found);
+	mark(&process->used);
+}
+
+static void compare_region(void *context, const struct map_hit *hit)
+{
+	const struct region *region = &hit->entry->region;
+	struct search *search = context;
+
+	if (search->is_floor && hit->rank < search->oldest.rank)
+		return;
+	if (narrow(search, region) && !same_code(&search->found->mapping, &region->mapping))
+		search->ambiguous = true;
+}
+
+static void compare_in(struct search *search, struct process *process)
+{
+	if (search->process != process)
+		find_oldest(search, process);
+	visit_regions(search, search->start, search->end, compare_region);
+}
+
+static void search_fixed(struct search *search, struct map_table *fixed, bool own)
 {
 	const struct exec_context *exec = search->exec;
 
-	for (size_t i = 0; !search->found && i < fixed->nr_regions; i++) {
-		struct region *region = &fixed->regions[i];
+	for (size_t i = 0; !search->found && i < fixed->count; i++) {
+		struct region *region = &fixed->entries[i].region;
 
 		if ((region->memory == exec->memory) == own &&
 		    (region->security_states & (exec->security_state ?: SECURITY_ANY)) &&
@@ -73,23 +125,37 @@ static void search_fixed(struct search *search, struct process *fixed, bool own)
 	}
 }
 
-static void search_user(struct search *search, struct addr_spaces *spaces)
+/* Each process that the thread may belong to. */
+static void each_candidate(struct search *search, struct addr_spaces *spaces,
+			   void (*pass)(struct search *search, struct process *process))
 {
 	const struct exec_context *exec = search->exec;
 	struct thread *thread;
 
-	for (size_t i = 0; i < spaces->nr_lost_ranges; i++)
-		search->ambiguous |= during(&spaces->lost_ranges[i], exec);
 	if (exec->tid == TID_UNKNOWN) {
 		for (struct process *p = spaces->processes; p && !search->ambiguous; p = p->next)
-			search_process(search, p);
+			pass(search, p);
 		return;
 	}
 	HASH_FIND_INT(spaces->threads, &exec->tid, thread);
 	for (; thread; thread = thread->older) {
 		if (during(&thread->life, exec))
-			search_process(search, thread->process);
+			pass(search, thread->process);
 	}
+}
+
+static void search_processes(struct search *search, struct addr_spaces *spaces)
+{
+	find_in(search, &spaces->kernel);
+	if (!search->found) {
+		for (size_t i = 0; i < spaces->nr_lost_ranges; i++)
+			search->ambiguous |= during(&spaces->lost_ranges[i], search->exec);
+		each_candidate(search, spaces, find_in);
+		if (!search->found)
+			return;
+		each_candidate(search, spaces, compare_in);
+	}
+	compare_in(search, &spaces->kernel);
 }
 
 enum lookup addr_spaces_find(struct addr_spaces *spaces, const struct exec_context *exec,
@@ -99,12 +165,10 @@ enum lookup addr_spaces_find(struct addr_spaces *spaces, const struct exec_conte
 
 	pthread_rwlock_rdlock(&spaces->lock);
 	if (exec->memory) {
-		search_fixed(&search, &spaces->fixed, true);
-		search_fixed(&search, &spaces->fixed, false);
+		search_fixed(&search, spaces->fixed.maps, true);
+		search_fixed(&search, spaces->fixed.maps, false);
 	} else {
-		search_process(&search, &spaces->kernel);
-		if (!search.found)
-			search_user(&search, spaces);
+		search_processes(&search, spaces);
 	}
 	if (search.found && !search.ambiguous) {
 		const struct mapping *whole = &search.found->mapping;
@@ -127,7 +191,7 @@ bool addr_spaces_have_kernel(struct addr_spaces *spaces)
 	bool any;
 
 	pthread_rwlock_rdlock(&spaces->lock);
-	any = spaces->kernel.nr_regions;
+	any = spaces->kernel.maps->count;
 	pthread_rwlock_unlock(&spaces->lock);
 	return any;
 }
@@ -139,8 +203,10 @@ static uint64_t distance(const struct lifetime *life, uint64_t time_ns)
 	return time_ns > life->until_ns ? time_ns - life->until_ns : 0;
 }
 
-static void describe(const struct thread *thread, struct thread_info *info)
+static void describe(const struct addr_spaces *spaces, const struct thread *thread,
+		     struct thread_info *info)
 {
+	info->chosen = lineage_chooses(spaces->lineage, thread);
 	info->pid = thread->process->pid;
 	info->tid = thread->tid;
 	info->born_ns = thread->life.from_ns;
@@ -162,34 +228,49 @@ void addr_spaces_each_thread(struct addr_spaces *spaces, int32_t pid,
 	HASH_FIND_INT(spaces->alive, &pid, process);
 	thread = !pid ? spaces->threads : process ? process->threads : NULL;
 	for (; thread; thread = pid ? thread->next : thread->hh.next) {
-		describe(thread, &info);
+		describe(spaces, thread, &info);
 		if (!pid || thread->life.until_ns == TIME_NEVER)
 			visit(context, &info, thread->life.until_ns);
 	}
 	pthread_rwlock_unlock(&spaces->lock);
 }
 
-void addr_spaces_thread(struct addr_spaces *spaces, int32_t tid, uint64_t time_ns,
+static void find_thread(struct addr_spaces *spaces, int32_t tid, uint64_t time_ns, bool is_use,
 			struct thread_info *info)
 {
 	struct thread *best;
+	bool has_kernel;
 
-	*info = (struct thread_info){ .pid = TID_UNKNOWN, .tid = tid };
 	pthread_rwlock_rdlock(&spaces->lock);
+	*info = (struct thread_info){ .pid = TID_UNKNOWN,
+				      .tid = tid,
+				      .chosen = lineage_chooses(spaces->lineage, NULL) };
 	HASH_FIND_INT(spaces->threads, &tid, best);
 	for (struct thread *t = best; t; t = t->older) {
 		if (distance(&t->life, time_ns) < distance(&best->life, time_ns))
 			best = t;
 	}
-	if (best) {
+	if (best)
+		describe(spaces, best, info);
+	if (best && is_use)
 		mark(&best->process->used);
-		describe(best, info);
-	}
+	has_kernel = spaces->kernel.maps->count;
 	pthread_rwlock_unlock(&spaces->lock);
 	/* Linux's idle tasks all have the number 0, and are in no list of processes. */
 	if (!*info->comm)
-		snprintf(info->comm, COMM_SIZE, "%s",
-			 tid || !spaces->kernel.nr_regions ? "[unknown]" : "[idle]");
+		snprintf(info->comm, COMM_SIZE, "%s", tid || !has_kernel ? "[unknown]" : "[idle]");
 	if (!*info->process_comm)
 		memcpy(info->process_comm, info->comm, COMM_SIZE);
+}
+
+void addr_spaces_thread(struct addr_spaces *spaces, int32_t tid, uint64_t time_ns,
+			struct thread_info *info)
+{
+	find_thread(spaces, tid, time_ns, true, info);
+}
+
+void addr_spaces_peek_thread(struct addr_spaces *spaces, int32_t tid, uint64_t time_ns,
+			     struct thread_info *info)
+{
+	find_thread(spaces, tid, time_ns, false, info);
 }

@@ -97,6 +97,9 @@ static bool matches(const struct task_selector *selector, int32_t pid, bool name
 
 bool task_matches(const struct task_selector *selector, const struct thread_info *task)
 {
+	if (selector->only_chosen)
+		return task->chosen ||
+		       (*selector->cgroup && cgroup_has_process(selector->cgroup, task->pid));
 	return matches(selector, task->pid,
 		       *selector->comm && (selector_has_comm(selector, task->comm) ||
 					   selector_has_comm(selector, task->process_comm)));

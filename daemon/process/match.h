@@ -16,11 +16,13 @@ struct task_selector {
 	char comm[COMM_LIST_MAX * COMM_SIZE]; /* printable names, with a newline between two */
 	char cgroup[SELECTOR_CGROUP_SIZE];
 	bool match_all; /* a task must meet each of those that is set, and not just one */
+	bool only_chosen; /* thread_info.chosen decides, in place of the PIDs and names */
 };
 
 static inline bool selector_is_empty(const struct task_selector *selector)
 {
-	return !selector->nr_pids && !*selector->comm && !*selector->cgroup;
+	return !selector->nr_pids && !*selector->comm && !*selector->cgroup &&
+	       !selector->only_chosen;
 }
 
 /* These replace one part of @selector by a list from the user.  -EINVAL leaves it unchanged. */
@@ -33,7 +35,7 @@ char *selector_comm_text(const struct task_selector *selector);
 
 /* A name matches that of the thread or of its process.  A cgroup is looked up in /proc now. */
 bool task_matches(const struct task_selector *selector, const struct thread_info *task);
-/* Whether any thread of @process matches. */
+/* Whether any thread of @process matches.  For ->only_chosen, use process_is_chosen(). */
 bool process_matches(const struct task_selector *selector, const struct process *process);
 
 #endif

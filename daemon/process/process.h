@@ -6,18 +6,11 @@
 #include <pthread.h>
 #include <uthash.h>
 
-#include "process/addr-space.h"
+#include "process/map-table.h"
 
-/* Both ends count as inside; @until_ns is TIME_NEVER until the end is known. */
-struct lifetime {
-	uint64_t from_ns, until_ns;
-};
-
-struct region {
-	struct mapping mapping;
-	struct lifetime life;
-	unsigned int memory, security_states; /* in fixed memory only */
-	bool used; /* addr_spaces_find() has returned it */
+/* The PIDs and names of a filter through which a process is chosen: see lineage.c. */
+struct reasons {
+	uint64_t pids, names;
 };
 
 struct thread {
@@ -37,14 +30,11 @@ struct process {
 	size_t nr_alive;
 	char comm[COMM_SIZE];
 	bool used; /* the trace has named one of its threads */
-	bool overgrown; /* it passed the limit on mappings, and is not followed until it execs */
+	bool overgrown; /* it has been at the limit on mappings */
+	bool has_code; /* it has had a mapping, which no kernel thread has */
+	struct reasons reasons;
 	struct thread *threads;
-	/*
-	 * Oldest first.  Linux reports no unmapping, so a region ends only with its process, or when
-	 * a later one hides all of it.  Where two overlap, the later one counts from its own start.
-	 */
-	struct region *regions;
-	size_t nr_regions;
+	struct map_table *maps;
 
 	struct process *prev, *next;
 	UT_hash_handle hh; /* those with a thread alive are in addr_spaces.alive */
@@ -56,15 +46,20 @@ struct addr_spaces {
 	struct process kernel, fixed;
 	struct process *processes, *alive;
 	struct thread *threads;
+	struct map_table *tables;
+	uint64_t next_table_id;
 	size_t nr_threads, nr_regions;
+	struct image *mixed; /* see map_table_merge(); NULL until it is needed */
+	struct pin *pins;
+	struct lineage *lineage; /* NULL unless a capture has set a filter */
 	struct lifetime *lost_ranges; /* when side-band was lost */
 	size_t nr_lost_ranges;
 	int32_t focus_pid;
 };
 
-static inline bool same_code(const struct mapping *a, const struct mapping *b)
+static inline bool process_has_code(const struct process *process)
 {
-	return a->image == b->image && a->start - a->offset == b->start - b->offset;
+	return process->has_code;
 }
 
 /*
@@ -83,6 +78,13 @@ int addr_spaces_add_thread(struct addr_spaces *spaces, struct process *process, 
 			   const struct lifetime *life, const char *comm);
 int addr_spaces_add_region(struct addr_spaces *spaces, struct process *process,
 			   const struct region *region);
+/* A table of no process, for others to inherit from. */
+struct map_table *addr_spaces_add_table(struct addr_spaces *spaces);
+int addr_spaces_add_entry(struct addr_spaces *spaces, struct map_table *table,
+			  const struct region *region, const struct fork_range *forks);
+
+/* For addr_spaces_put(). */
+void pins_free(struct pin *pins);
 
 /* The living process with this number, or NULL.  Only for the thread that applies the records. */
 struct process *addr_spaces_process(struct addr_spaces *spaces, int32_t pid);

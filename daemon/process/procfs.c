@@ -109,16 +109,33 @@ int proc_each_thread(int32_t pid, int (*visit)(void *context, int32_t tid), void
 	return each_number(path, visit, context);
 }
 
-int32_t proc_thread_pid(int32_t tid)
+static int32_t status_number(int32_t tid, const char *key)
 {
 	CLEANUP(fclose) FILE *status = open_proc(tid, "status");
 	char line[256];
 
 	while (status && fgets(line, sizeof(line), status)) {
-		if (!strncmp(line, "Tgid:", strlen("Tgid:")))
-			return (int32_t)strtol(line + strlen("Tgid:"), NULL, 10);
+		if (!strncmp(line, key, strlen(key)))
+			return (int32_t)strtol(line + strlen(key), NULL, 10);
 	}
 	return 0;
+}
+
+int32_t proc_thread_pid(int32_t tid)
+{
+	return status_number(tid, "Tgid:");
+}
+
+int32_t proc_parent(int32_t pid)
+{
+	return status_number(pid, "PPid:");
+}
+
+void proc_comm(int32_t pid, int32_t tid, char comm[COMM_SIZE])
+{
+	CLEANUP(free) char *name = file_first_line("/proc/%d/task/%d/comm", pid, tid);
+
+	comm_set(comm, name ?: "");
 }
 
 /* The kernel gives its first namespace of each kind a fixed number. */

@@ -15,6 +15,10 @@ int proc_each_thread(int32_t pid, int (*visit)(void *context, int32_t tid), void
 bool proc_identify_file(int fd, dev_t *device, uint64_t *inode);
 /* The process of a running thread; 0 if there is no such thread. */
 int32_t proc_thread_pid(int32_t tid);
+/* The parent of a running process; 0 if it has none, or has ended. */
+int32_t proc_parent(int32_t pid);
+/* The printable name of a running thread; "" if there is no such thread. */
+void proc_comm(int32_t pid, int32_t tid, char comm[COMM_SIZE]);
 /* Whether this process is outside the initial PID namespace. */
 bool proc_in_pid_namespace(void);
 

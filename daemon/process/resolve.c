@@ -71,8 +71,12 @@ static void each_mapping(struct search *search, const char *object, void (*visit
 	const struct process *owners[] = { search->scope->process, search->scope->kernel };
 
 	for (size_t p = 0; p < ARRAY_SIZE(owners); p++) {
-		for (size_t i = 0; owners[p] && i < owners[p]->nr_regions; i++) {
-			const struct region *region = &owners[p]->regions[i];
+		size_t count = 0;
+		CLEANUP(free)
+		struct region *regions = owners[p] ? process_regions(owners[p], &count) : NULL;
+
+		for (size_t i = 0; i < count; i++) {
+			const struct region *region = &regions[i];
 
 			search->mapping = &region->mapping;
 			if (region->life.until_ns == TIME_NEVER &&
@@ -234,8 +238,11 @@ static void match_link_address(struct search *search)
 /* A process's program is the first file that it maps. */
 static const struct image *program_of(const struct process *process)
 {
-	for (size_t i = 0; process && i < process->nr_regions; i++) {
-		const struct region *region = &process->regions[i];
+	size_t count = 0;
+	CLEANUP(free) struct region *regions = process ? process_regions(process, &count) : NULL;
+
+	for (size_t i = 0; i < count; i++) {
+		const struct region *region = &regions[i];
 
 		if (region->life.until_ns == TIME_NEVER &&
 		    *image_name(region->mapping.image) == '/')

@@ -11,8 +11,8 @@
 #define LIMIT_CHUNK (256 * MIB)
 #define LIMIT_IMAGES 16384
 #define LIMIT_IMAGE_SIZE (16 * GIB)
-#define LIMIT_MAPPINGS 1000000 /* in all processes together */
-#define LIMIT_PROCESS_MAPPINGS 16384
+#define LIMIT_MAPPINGS 1000000 /* in all processes together; what forks share counts once */
+#define LIMIT_PROCESS_MAPPINGS 262144 /* that it made itself */
 #define LIMIT_THREADS 262144
 #define LIMIT_SYMBOLS 4000000 /* in one file */
 #define LIMIT_ELF_SECTION (256 * MIB)

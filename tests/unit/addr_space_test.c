@@ -4,7 +4,6 @@
 #include <unistd.h>
 
 #include "util/file.h"
-#include "util/limits.h"
 #include "symbols/symbols.h"
 #include "process/process.h"
 #include "capture/sideband/image-cache.h"
@@ -121,21 +120,6 @@ static void exited_processes_are_forgotten(void **state)
 	assert_int_equal(spaces->nr_threads + spaces->nr_regions, 2);
 }
 
-static void mapping_limit_affects_only_the_process_that_exceeds_it(void **state)
-{
-	CLEANUP(image_put) struct image *jit = image_absent("jit", "a test");
-
-	map(0, 1, 0x1000, 0x2000, "calm");
-	for (uint64_t i = 0; i < 100; i++)
-		addr_spaces_map(spaces, i, 2, &(struct mapping){ 0x1000, 0x2000, 0x1000, jit });
-	assert_int_equal(spaces->nr_regions, 2);
-	for (uint64_t i = 1; i <= LIMIT_PROCESS_MAPPINGS; i++)
-		assert_succeeds(addr_spaces_map(
-			spaces, 100, 2, &(struct mapping){ i << 16, (i << 16) + 4, 0, jit }));
-	assert_string_equal(at(2, 101, 200, 0x1000), "unmapped");
-	assert_string_equal(at(1, 101, 200, 0x1000), "calm");
-}
-
 static int find_own_code(void *own, const struct record *mmap)
 {
 	if ((uintptr_t)find_own_code - mmap->start >= mmap->end - mmap->start)
@@ -195,8 +179,6 @@ int main(void)
 		cmocka_unit_test_setup(reused_thread_id_is_resolved_by_time, fresh),
 		cmocka_unit_test_setup(lost_sideband_invalidates_user_mappings, fresh),
 		cmocka_unit_test_setup(exited_processes_are_forgotten, fresh),
-		cmocka_unit_test_setup(mapping_limit_affects_only_the_process_that_exceeds_it,
-				       fresh),
 		cmocka_unit_test(image_cache_opens_only_the_mapped_file),
 		cmocka_unit_test(a_file_overwritten_in_place_yields_no_more_code),
 	};

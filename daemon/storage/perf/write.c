@@ -173,13 +173,12 @@ static void put_region(struct writer *w, int32_t pid, const struct region *regio
 		*APPEND(w->images, w->nr_images) = m->image;
 }
 
-static bool is_replaced(const struct process *process, size_t index)
+static bool is_replaced(const struct region *regions, size_t count, size_t index)
 {
-	const struct region *old = &process->regions[index];
+	const struct region *old = &regions[index];
 
-	for (size_t i = index + 1; old->life.until_ns != TIME_NEVER && i < process->nr_regions;
-	     i++) {
-		const struct mapping *new = &process->regions[i].mapping;
+	for (size_t i = index + 1; old->life.until_ns != TIME_NEVER && i < count; i++) {
+		const struct mapping *new = &regions[i].mapping;
 
 		if (new->start<old->mapping.end &&new->end> old->mapping.start &&new->image !=
 		    old->mapping.image)
@@ -191,6 +190,9 @@ static bool is_replaced(const struct process *process, size_t index)
 /* No exits: perf decodes after the last record, and would have forgotten the threads by then. */
 static void put_process(struct writer *w, int32_t pid, const struct process *process)
 {
+	size_t count;
+	CLEANUP(free) struct region *regions = process_regions(process, &count);
+
 	for (const struct thread *t = process->threads; t; t = t->next) {
 		const int32_t body[] = { pid, t->tid };
 		char comm[16];
@@ -199,9 +201,9 @@ static void put_process(struct writer *w, int32_t pid, const struct process *pro
 		put_record(w, PERF_RECORD_COMM, PERF_RECORD_MISC_USER, body, sizeof(body), comm,
 			   &(struct identity){ pid, t->tid, t->life.from_ns });
 	}
-	for (size_t i = 0; i < process->nr_regions; i++) {
-		put_region(w, pid, &process->regions[i]);
-		if (is_replaced(process, i))
+	for (size_t i = 0; i < count; i++) {
+		put_region(w, pid, &regions[i]);
+		if (is_replaced(regions, count, i))
 			quality_warn(
 				&w->input->quality,
 				"process %d had different code at one address; perf will decode "
@@ -214,11 +216,11 @@ static void put_spaces(struct writer *w)
 {
 	const struct addr_spaces *spaces = w->input->spaces;
 
-	if (spaces->kernel.nr_regions)
+	if (spaces->kernel.maps->count)
 		quality_warn(&w->input->quality,
 			     "the kernel's code is left out: perf needs its own --kcore "
 			     "recording to decode kernel trace");
-	if (spaces->fixed.nr_regions) {
+	if (spaces->fixed.maps->count) {
 		quality_warn(
 			&w->input->quality,
 			"perf has no notion of memory dumps: it lists the packets, but may follow no code");

@@ -11,10 +11,14 @@
 #include "util/log.h"
 #include "storage/arm/devices.h"
 
+/* Of a process with more mappings, only those that ran are given. */
+#define MAX_DUMPS 4096
+
 struct view {
 	struct snapshot_writer *writer;
 	json_t *checksums;
-	const struct process *process;
+	struct region *regions;
+	size_t nr_regions;
 	int err;
 
 	/* The file being written. */
@@ -78,14 +82,28 @@ static const struct process *choose_process(const struct snapshot_writer *writer
 			if (tid && t->tid == tid && (p->used || !writer->reference_scan))
 				return p;
 		}
-		for (size_t i = 0; i < p->nr_regions; i++)
-			score += p->regions[i].used || !writer->reference_scan;
+		/* What it inherited would only tie it with its parent. */
+		for (size_t i = 0; i < p->maps->count; i++)
+			score += p->maps->entries[i].region.used || !writer->reference_scan;
+		if (!score && p->maps->base.table && process_is_stored(writer, p))
+			score = 1;
 		if (score > most) {
 			most = score;
 			best = p;
 		}
 	}
 	return best;
+}
+
+static void list_regions(struct view *view, const struct process *process)
+{
+	size_t count;
+
+	view->regions = process_regions(process, &count);
+	for (size_t i = 0; i < count && view->nr_regions < MAX_DUMPS; i++) {
+		if (count <= MAX_DUMPS || view->regions[i].used || !view->writer->reference_scan)
+			view->regions[view->nr_regions++] = view->regions[i];
+	}
 }
 
 static const char *region_file(struct view *view, const struct region *region)
@@ -98,7 +116,7 @@ static const char *region_file(struct view *view, const struct region *region)
 /* Arm's tools refuse dumps that overlap, so the latest mapping of an address is given. */
 static bool is_hidden(struct view *view, const struct region *region)
 {
-	const struct region *end = view->process->regions + view->process->nr_regions;
+	const struct region *end = view->regions + view->nr_regions;
 
 	for (const struct region *later = region + 1; later < end; later++) {
 		if (later->mapping.start < region->mapping.end && later->memory == region->memory &&
@@ -119,8 +137,8 @@ static void write_core(struct view *view, size_t index)
 	      stream->protocol == PROTOCOL_ETE ? "ARM-AA64" : core_names[stream->core]);
 	heading(view, "regs");
 	entry(view, "PC=0");
-	for (size_t i = 0; i < view->process->nr_regions; i++) {
-		const struct region *region = &view->process->regions[i];
+	for (size_t i = 0; i < view->nr_regions; i++) {
+		const struct region *region = &view->regions[i];
 		const struct mapping *m = &region->mapping;
 
 		if (!region_file(view, region) || region->memory != stream->memory ||
@@ -221,8 +239,9 @@ static void write_trace(struct view *view)
 
 int arm_view_write(struct snapshot_writer *writer, const struct trigger *trigger, json_t *manifest)
 {
-	struct view view = { writer, json_object(), choose_process(writer, trigger->tid) };
+	struct view view = { writer, json_object() };
 
+	list_regions(&view, choose_process(writer, trigger->tid));
 	json_object_set_new(manifest, "arm_files", view.checksums);
 	for (size_t i = 0; i < writer->config.nr_streams; i++)
 		write_core(&view, i);
@@ -239,6 +258,7 @@ int arm_view_write(struct snapshot_writer *writer, const struct trigger *trigger
 	heading(&view, "trace");
 	entry(&view, "metadata=trace.ini");
 	save(&view, xstrdup("snapshot.ini"));
+	free(view.regions);
 	return view.err;
 }
 

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* The manifest's "processes", "kernel", "memory" and "sideband_lost". */
+/* The manifest's "processes", "shared_mappings", "kernel", "memory" and "sideband_lost". */
 #include "storage/snapshot/internal.h"
 
 #include "util/log.h"
@@ -20,41 +20,110 @@ static struct lifetime life_of(const json_t *object)
 				  until ? (uint64_t)json_integer_value(until) : TIME_NEVER };
 }
 
+static json_t *region_json(struct snapshot_writer *writer, const struct region *region, bool kernel)
+{
+	const struct mapping *m = &region->mapping;
+	struct stored_image *stored = stored_image(writer, m->image);
+	json_t *entry = json_pack("{so so so si}", "start", address_json(m->start), "end",
+				  address_json(m->end), "offset", address_json(m->offset), "image",
+				  stored->number);
+
+	stored->needed |= writer->reference_scan ? region->used : !kernel;
+	stored->in_kernel |= kernel;
+	if (region->memory) {
+		json_set_count(entry, "memory", region->memory);
+		json_set_count(entry, "worlds", region->security_states);
+	}
+	return entry;
+}
+
+/* Without those that it inherited. */
 static json_t *regions_json(struct snapshot_writer *writer, const struct process *process)
 {
 	bool kernel = process == &writer->spaces->kernel;
 	json_t *list = json_array();
 
-	for (size_t i = 0; i < process->nr_regions; i++) {
-		const struct region *region = &process->regions[i];
-		const struct mapping *m = &region->mapping;
-		struct stored_image *stored = stored_image(writer, m->image);
-		json_t *entry = json_pack("{so so so si}", "start", address_json(m->start), "end",
-					  address_json(m->end), "offset", address_json(m->offset),
-					  "image", stored->number);
+	for (size_t i = 0; i < process->maps->count; i++) {
+		const struct region *region = &process->maps->entries[i].region;
 
-		stored->needed |= writer->reference_scan ? region->used : !kernel;
-		stored->in_kernel |= kernel;
-		if (region->memory) {
-			json_set_count(entry, "memory", region->memory);
-			json_set_count(entry, "worlds", region->security_states);
-		}
-		json_array_append_new(list, with_life(entry, &region->life));
+		json_array_append_new(list,
+				      with_life(region_json(writer, region, kernel), &region->life));
 	}
 	return list;
 }
 
-static json_t *process_json(struct snapshot_writer *writer, const struct process *process)
+static json_t *with_last_fork(json_t *object, uint64_t last)
 {
-	json_t *threads = json_array();
+	if (last != FORK_NEVER)
+		json_set_count(object, "last_fork", last);
+	return object;
+}
+
+/* Gives @object an "inherits", and returns that. */
+static json_t *add_base(json_t *object, const struct map_base *base, struct map_heirs *all)
+{
+	json_t *inherits = json_pack("{sI sI}", "from",
+				     (json_int_t)map_heirs_of(all, base->table)->number, "fork",
+				     (json_int_t)base->fork);
+
+	json_object_set_new(object, "inherits", inherits);
+	return inherits;
+}
+
+/* Only what the stored processes have inherited. */
+static json_t *shared_table_json(struct snapshot_writer *writer, struct map_heirs *heirs,
+				 struct map_heirs *all)
+{
+	const struct map_table *table = heirs->table;
+	json_t *list = json_array(), *object = json_pack("{so}", "mappings", list);
+
+	for (size_t i = 0; i < table->count; i++) {
+		const struct map_entry *e = &table->entries[i];
+		json_t *entry;
+
+		if (!map_heirs_within(heirs, &e->forks))
+			continue;
+		entry = region_json(writer, &e->region, false);
+		json_set_count(entry, "first_fork", e->forks.first);
+		json_array_append_new(list, with_last_fork(entry, e->forks.last));
+	}
+	if (table->base.table &&
+	    map_heirs_within(heirs, &(struct fork_range){ 0, table->base.last_fork }))
+		with_last_fork(add_base(object, &table->base, all), table->base.last_fork);
+	return object;
+}
+
+static json_t *shared_json(struct snapshot_writer *writer, struct map_heirs *all)
+{
+	json_t *list = json_array();
+
+	for (const struct map_table *table = writer->spaces->tables; table; table = table->next) {
+		struct map_heirs *heirs = map_heirs_of(all, table);
+
+		if (!heirs)
+			continue;
+		heirs->number = json_array_size(list);
+		json_array_append_new(list, shared_table_json(writer, heirs, all));
+	}
+	return list;
+}
+
+static json_t *process_json(struct snapshot_writer *writer, const struct process *process,
+			    struct map_heirs *all)
+{
+	const struct map_base *base = &process->maps->base;
+	json_t *threads = json_array(), *object;
 
 	for (const struct thread *t = process->threads; t; t = t->next)
 		json_array_append_new(
 			threads,
 			with_life(json_pack("{si ss}", "tid", t->tid, "comm", t->comm), &t->life));
-	return json_pack("{si ss sI so so}", "pid", process->pid, "comm", process->comm, "from_ns",
-			 (json_int_t)process->born_ns, "threads", threads, "mappings",
-			 regions_json(writer, process));
+	object = json_pack("{si ss sI so so}", "pid", process->pid, "comm", process->comm, "from_ns",
+			   (json_int_t)process->born_ns, "threads", threads, "mappings",
+			   regions_json(writer, process));
+	if (base->table)
+		with_life(add_base(object, base, all), &base->life);
+	return object;
 }
 
 bool process_is_stored(const struct snapshot_writer *writer, const struct process *process)
@@ -66,10 +135,16 @@ void processes_to_json(struct snapshot_writer *writer, json_t *manifest)
 {
 	const struct addr_spaces *spaces = writer->spaces;
 	json_t *processes = json_array(), *lost_ranges = json_array();
+	CLEANUP(map_heirs_free) struct map_heirs *heirs = NULL;
 
 	for (const struct process *p = spaces->processes; p; p = p->next) {
 		if (process_is_stored(writer, p))
-			json_array_append_new(processes, process_json(writer, p));
+			map_heirs_add(&heirs, p->maps, p->pid);
+	}
+	json_object_set_new(manifest, "shared_mappings", shared_json(writer, heirs));
+	for (const struct process *p = spaces->processes; p; p = p->next) {
+		if (process_is_stored(writer, p))
+			json_array_append_new(processes, process_json(writer, p, heirs));
 	}
 	for (size_t i = 0; i < spaces->nr_lost_ranges; i++)
 		json_array_append_new(lost_ranges,
@@ -80,34 +155,98 @@ void processes_to_json(struct snapshot_writer *writer, json_t *manifest)
 	json_object_set_new(manifest, "sideband_lost", lost_ranges);
 }
 
-static int read_regions(struct snapshot_reader *reader, json_t *list, struct process *process)
+static int read_region(struct snapshot_reader *reader, json_t *entry, struct region *region)
 {
-	json_t *entry;
-	size_t i;
+	struct mapping *m = &region->mapping;
+	const char *start, *end, *offset;
+	unsigned int image;
+	int err;
 
-	json_array_foreach(list, i, entry) {
-		struct region region = { .life = life_of(entry) };
-		struct mapping *m = &region.mapping;
-		const char *start, *end, *offset;
-		unsigned int image;
-		int err = unpack(entry, "a mapping", "{ss ss ss si s?i s?i}", "start", &start,
-				 "end", &end, "offset", &offset, "image", &image, "memory",
-				 &region.memory, "worlds", &region.security_states);
-
-		if (err || address_from_json(start, &m->start) || address_from_json(end, &m->end) ||
-		    address_from_json(offset, &m->offset))
-			return -EINVAL;
-		if (image >= reader->nr_images || m->end <= m->start)
-			return fail(EINVAL, "the mapping at %s is empty or has no image", start);
-		m->image = reader->images[image];
-		err = addr_spaces_add_region(reader->input->spaces, process, &region);
-		if (err)
-			return err;
-	}
+	*region = (struct region){ .life = life_of(entry) };
+	err = unpack(entry, "a mapping", "{ss ss ss si s?i s?i}", "start", &start, "end", &end,
+		     "offset", &offset, "image", &image, "memory", &region->memory, "worlds",
+		     &region->security_states);
+	if (err || address_from_json(start, &m->start) || address_from_json(end, &m->end) ||
+	    address_from_json(offset, &m->offset))
+		return -EINVAL;
+	if (image >= reader->nr_images || m->end <= m->start)
+		return fail(EINVAL, "the mapping at %s is empty or has no image", start);
+	m->image = reader->images[image];
 	return 0;
 }
 
-static int read_process(struct snapshot_reader *reader, json_t *entry)
+static int read_regions(struct snapshot_reader *reader, json_t *list, struct process *process)
+{
+	struct region region;
+	int err = 0;
+
+	for (size_t i = 0; !err && i < json_array_size(list); i++) {
+		err = read_region(reader, json_array_get(list, i), &region);
+		err = err ?: addr_spaces_add_region(reader->input->spaces, process, &region);
+	}
+	return err;
+}
+
+struct shared_tables {
+	struct map_table **tables;
+	size_t count;
+};
+
+static uint64_t last_fork_of(const json_t *object)
+{
+	const json_t *last = json_object_get(object, "last_fork");
+
+	return last ? (uint64_t)json_integer_value(last) : FORK_NEVER;
+}
+
+/* A table can name only those before it, so there is no cycle. */
+static int read_base(const struct shared_tables *shared, json_t *object, struct map_table *table)
+{
+	json_t *inherits = json_object_get(object, "inherits");
+	json_int_t from, fork;
+	int err;
+
+	if (!inherits)
+		return 0;
+	err = unpack(inherits, "\"inherits\"", "{sI sI}", "from", &from, "fork", &fork);
+	if (err)
+		return err;
+	if ((uint64_t)from >= shared->count || fork <= 0)
+		return fail(EINVAL, "\"inherits\" names mappings that are not there");
+	if (shared->tables[from]->depth == MAP_TABLE_DEPTH)
+		return fail(E2BIG, "mappings are inherited through more than %d lists",
+			    MAP_TABLE_DEPTH);
+	table->depth = shared->tables[from]->depth + 1;
+	table->base = (struct map_base){ shared->tables[from], fork, life_of(inherits),
+					 last_fork_of(inherits) };
+	if (table->base.life.until_ns != TIME_NEVER)
+		table->base.last_fork = 0;
+	return 0;
+}
+
+static int read_shared_table(struct snapshot_reader *reader, struct shared_tables *shared,
+			     json_t *object)
+{
+	struct map_table *table = addr_spaces_add_table(reader->input->spaces);
+	json_t *list = json_object_get(object, "mappings");
+	int err = read_base(shared, object, table);
+
+	*APPEND(shared->tables, shared->count) = table;
+	for (size_t i = 0; !err && i < json_array_size(list); i++) {
+		json_t *entry = json_array_get(list, i);
+		const struct fork_range forks = {
+			json_integer_value(json_object_get(entry, "first_fork")), last_fork_of(entry)
+		};
+		struct region region;
+
+		err = read_region(reader, entry, &region);
+		err = err ?: addr_spaces_add_entry(reader->input->spaces, table, &region, &forks);
+	}
+	return err;
+}
+
+static int read_process(struct snapshot_reader *reader, const struct shared_tables *shared,
+			json_t *entry)
 {
 	struct addr_spaces *spaces = reader->input->spaces;
 	json_t *threads, *mappings, *thread;
@@ -132,19 +271,26 @@ static int read_process(struct snapshot_reader *reader, json_t *entry)
 			return err;
 	}
 	comm_from_json(process->comm, entry);
-	return read_regions(reader, mappings, process);
+	err = read_base(shared, entry, process->maps);
+	process->has_code = process->maps->base.table;
+	return err ?: read_regions(reader, mappings, process);
 }
 
 int processes_from_json(struct snapshot_reader *reader, json_t *manifest)
 {
 	struct addr_spaces *spaces = reader->input->spaces;
 	json_t *processes = json_object_get(manifest, "processes"), *entry;
+	json_t *tables = json_object_get(manifest, "shared_mappings");
+	struct shared_tables shared = { 0 };
 	int err = read_regions(reader, json_object_get(manifest, "kernel"), &spaces->kernel);
 	size_t i;
 
 	err = err ?: read_regions(reader, json_object_get(manifest, "memory"), &spaces->fixed);
+	for (i = 0; !err && i < json_array_size(tables); i++)
+		err = read_shared_table(reader, &shared, json_array_get(tables, i));
 	for (i = 0; !err && i < json_array_size(processes); i++)
-		err = read_process(reader, json_array_get(processes, i));
+		err = read_process(reader, &shared, json_array_get(processes, i));
+	free(shared.tables);
 	json_array_foreach(json_object_get(manifest, "sideband_lost"), i, entry)
 		*APPEND(spaces->lost_ranges, spaces->nr_lost_ranges) = life_of(entry);
 	return err;
