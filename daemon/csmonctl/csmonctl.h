@@ -21,6 +21,8 @@ int doctor_main(int argc, char **argv);
 int record_main(int argc, char **argv);
 int reload_main(int argc, char **argv);
 int report_main(int argc, char **argv);
+int annotate_main(int argc, char **argv);
+int diff_main(int argc, char **argv);
 int dump_main(int argc, char **argv);
 int watch_main(int argc, char **argv);
 int export_main(int argc, char **argv);
