@@ -6,6 +6,7 @@
 
 #include "util/log.h"
 #include "capture/filter.h"
+#include "capture/interrupts.h"
 #include "capture/isolated.h"
 #include "capture/launch.h"
 #include "capture/replay.h"
@@ -113,6 +114,7 @@ static int open_capture(struct session *session)
 	/* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): source_open() has set it */
 	if (session->source->warning)
 		quality_warn(&session->quality, "%s", session->source->warning);
+	interrupts_read(&session->source->config);
 	return watch(session, session->source->fd) ?: watch(session, filter_fd(session->filter));
 }
 
