@@ -5,6 +5,7 @@
 #include <sys/epoll.h>
 
 #include "util/log.h"
+#include "process/lineage.h"
 #include "capture/filter.h"
 #include "capture/interrupts.h"
 #include "capture/isolated.h"
@@ -15,6 +16,8 @@
 
 /* Trace can be older than its chunk: a unit holds its last bytes until more push them out. */
 #define FORGET_MARGIN_NS (2 * NSEC_PER_SEC)
+/* The source passes a choice on to children itself, so a further pass is only for a late fork. */
+#define MAX_SELECT_PASSES 8
 
 static struct session *session_new(void)
 {
@@ -61,10 +64,12 @@ static int open_source(struct session *session)
 	return err ?: source_open(session->settings.source, &request, &session->source);
 }
 
-static int check_pids(const struct capture_settings *settings)
+/* One that was traced before may have ended since, and left children. */
+static int check_pids(const struct capture_settings *settings, struct addr_spaces *spaces)
 {
 	for (size_t i = 0; i < settings->nr_pids; i++) {
-		if (kill(settings->pids[i], 0) && errno == ESRCH)
+		if (!(spaces && addr_spaces_followed(spaces, settings->pids[i])) &&
+		    kill(settings->pids[i], 0) && errno == ESRCH)
 			return fail(EINVAL,
 				    "there is no process %d; a comm or cgroup filter outlasts "
 				    "a restart",
@@ -137,7 +142,7 @@ int session_open_by(source_opener opener, void *context, const struct capture_se
 		    char **argv, struct session **session)
 {
 	CLEANUP(session_close) struct session *made = session_new();
-	int err = settings_check(settings, argv) ?: check_pids(settings);
+	int err = settings_check(settings, argv) ?: check_pids(settings, NULL);
 
 	made->settings = *settings;
 	made->opener = opener;
@@ -168,7 +173,7 @@ bool session_can_resume(const struct session *session, const struct capture_sett
 
 int session_resume(struct session *session, const struct capture_settings *settings)
 {
-	int err = settings_check(settings, false) ?: check_pids(settings);
+	int err = settings_check(settings, false) ?: check_pids(settings, session->spaces);
 
 	if (err)
 		return err;
@@ -219,10 +224,24 @@ void session_close(struct session *session)
 	free(session);
 }
 
+/* Hands the source the children that the filter has had under earlier captures, and between. */
+static int select_children(struct session *session)
+{
+	int more = session->filter != NULL;
+
+	for (int pass = 0; more > 0 && pass < MAX_SELECT_PASSES; pass++) {
+		session_catch_up(session);
+		more = filter_select(session->filter, session->source);
+	}
+	return MIN(more, 0);
+}
+
 int session_start(struct session *session)
 {
-	int err;
+	int err = select_children(session);
 
+	if (err)
+		return err;
 	/* What was patched while the session was suspended spoils no trace. */
 	if (session->kernel && session->kernel_started)
 		kernel_refresh(session->kernel, true);
