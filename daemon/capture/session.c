@@ -13,6 +13,7 @@
 #include "capture/replay.h"
 #include "capture/sideband/kernel.h"
 #include "capture/sideband/sideband.h"
+#include "capture/untraced.h"
 
 /* Trace can be older than its chunk: a unit holds its last bytes until more push them out. */
 #define FORGET_MARGIN_NS (2 * NSEC_PER_SEC)
@@ -120,11 +121,14 @@ static int open_capture(struct session *session)
 	if (session->source->warning)
 		quality_warn(&session->quality, "%s", session->source->warning);
 	interrupts_read(&session->source->config);
+	session->untraced = untraced_finder_new(session->source, session->spaces, settings,
+						session->only_command);
 	return watch(session, session->source->fd) ?: watch(session, filter_fd(session->filter));
 }
 
 static void close_capture(struct session *session)
 {
+	untraced_finder_free(TAKE(session->untraced));
 	if (session->source) {
 		epoll_ctl(session->fd, EPOLL_CTL_DEL, session->source->fd, NULL);
 		session->source->ops->close(session->source);
@@ -278,6 +282,16 @@ static void read_sideband(struct session *session, struct chunk *chunk)
 	}
 }
 
+static void find_untraced(struct session *session, const struct record *chunk)
+{
+	struct record_list *setuid_execs = sideband_setuid_execs(session->sideband);
+
+	if (chunk)
+		untraced_finder_add(session->untraced, chunk);
+	untraced_finder_report(session->untraced, setuid_execs, &session->undelivered);
+	record_list_clear(setuid_execs);
+}
+
 int session_read(struct session *session, record_handler handler, void *context)
 {
 	struct source *source = session->source;
@@ -286,11 +300,14 @@ int session_read(struct session *session, record_handler handler, void *context)
 
 	while (source && (got = source->ops->read(source, &record)) > 0 &&
 	       record.kind != RECORD_TRACE) {
+		untraced_finder_add(session->untraced, &record);
 		handler(context, &record);
 		record_put(&record);
 	}
 	if (session->sideband && got >= 0)
 		read_sideband(session, got ? record.chunk : NULL);
+	if (session->sideband)
+		find_untraced(session, got > 0 ? &record : NULL);
 	if (got == -ENODATA)
 		refresh_kernel(session, true);
 	for (size_t i = 0; i < session->undelivered.count; i++)

@@ -31,6 +31,7 @@ struct session {
 	struct filter *filter;
 	struct sideband *sideband;
 	struct kernel *kernel;
+	struct untraced_finder *untraced;
 	struct input *input;
 	struct record_list undelivered; /* side-band */
 	unsigned int sideband_gaps;
