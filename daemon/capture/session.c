@@ -152,7 +152,7 @@ int session_open_by(source_opener opener, void *context, const struct capture_se
 	made->opener = opener;
 	made->opener_context = context;
 	made->spaces = addr_spaces_new();
-	made->only_command = argv && !settings_pick_processes(settings);
+	made->only_command = argv && !settings_pick_processes(settings) && !settings->traces_all;
 	if (!err && argv)
 		err = launch_hold(argv, &made->command);
 	err = err ?: open_capture(made);
