@@ -27,6 +27,7 @@ static void add_status(json_t *to, const struct status *status)
 	json_set_count(snapshots, "saved", status->snapshots.saved);
 	json_set_count(snapshots, "failed", status->snapshots.failed);
 	json_set_count(snapshots, "suppressed", status->snapshots.suppressed);
+	json_set_count(snapshots, "removed", status->snapshots.removed);
 	json_object_set_new(to, "snapshots", snapshots);
 }
 

@@ -20,7 +20,16 @@ extern const char *const state_names[STATES];
 
 struct snapshot_counts {
 	uint64_t saved, failed, suppressed;
+	uint64_t removed; /* to make room for others */
 };
+
+/* The latest snapshot of a slow call.  All are NULL before the first. */
+struct last_slow {
+	char *path, *detail;
+	char *cause; /* the leading one; NULL if it could not be explained */
+};
+
+void last_slow_clear(struct last_slow *last);
 
 /* The capture thread's part. */
 struct status {
@@ -31,6 +40,7 @@ struct status {
 	struct untraced_cpu *untraced;
 	size_t nr_untraced;
 	struct snapshot_counts snapshots;
+	struct last_slow last_slow;
 	struct quality quality; /* warnings that hold for now */
 };
 
