@@ -3,9 +3,20 @@
 
 #include <string.h>
 
+#include "symbols/lines.h"
+#include "analysis/source/step-clock.h"
+
+/* In the mark of a function or a frame: its code has source lines. */
+#define HAS_LINES ((uint32_t)1 << 31)
+
 struct call_slot {
 	uint32_t parent, label, node;
 };
+
+static struct calltree *tree_of(struct analysis *analysis)
+{
+	return container_of(analysis, struct calltree, analysis);
+}
 
 static struct call_label *add_label(struct calltree *tree, const struct function *function,
 				    char *name)
@@ -17,26 +28,47 @@ static struct call_label *add_label(struct calltree *tree, const struct function
 	return label;
 }
 
+static bool wants_runs(struct analysis *analysis, struct image *image)
+{
+	return tree_of(analysis)->detail != CALLTREE_FUNCTIONS && image && image_has_lines(image);
+}
+
+static NOINLINE uint32_t make_mark(struct calltree *tree, const struct function *function)
+{
+	uint32_t mark = add_label(tree, function, function_label(function))->index + 1;
+
+	return mark | (wants_runs(&tree->analysis, function->image) ? HAS_LINES : 0);
+}
+
 /* A function's mark is its label's index, plus one. */
-static inline uint32_t label_of_function(struct calltree *tree, const struct function *function)
+static inline uint32_t mark_of_function(struct calltree *tree, const struct function *function)
 {
 	uint32_t *mark = function_mark(function, tree->analysis.slot);
 
 	if (unlikely(!*mark))
-		*mark = add_label(tree, function, function_label(function))->index + 1;
-	return *mark - 1;
+		*mark = make_mark(tree, function);
+	return *mark;
+}
+
+uint32_t calltree_label(struct calltree *tree, char *key, const struct call_label *model)
+{
+	CLEANUP(free) char *owned = key;
+	struct call_label *label;
+
+	HASH_FIND_STR(tree->by_key, key, label);
+	if (!label) {
+		label = add_label(tree, model->function, xstrdup(model->name));
+		label->is_place = model->is_place;
+		label->offset = model->offset;
+		label->key = TAKE(owned);
+		HASH_ADD_STR(tree->by_key, key, label);
+	}
+	return label->index;
 }
 
 static uint32_t label_of_text(struct calltree *tree, const char *name)
 {
-	struct call_label *label;
-
-	HASH_FIND_STR(tree->by_name, name, label);
-	if (!label) {
-		label = add_label(tree, NULL, xstrdup(name));
-		HASH_ADD_STR(tree->by_name, name, label);
-	}
-	return label->index;
+	return calltree_label(tree, xstrdup(name), &(struct call_label){ .name = (char *)name });
 }
 
 static inline struct call_slot *find_slot(const struct calltree *tree, uint32_t parent,
@@ -83,12 +115,27 @@ static inline uint32_t child(struct calltree *tree, uint32_t parent, uint32_t la
 	return find_slot(tree, parent, label)->node ?: add_child(tree, parent, label);
 }
 
+uint32_t calltree_child(struct calltree *tree, uint32_t parent, uint32_t label)
+{
+	return child(tree, parent, label);
+}
+
+/* The node under which @caller's calls go. */
+static inline uint32_t calling_node(struct calltree *tree, const struct frame *caller)
+{
+	uint32_t mark = caller->marks[tree->analysis.slot];
+
+	if (likely(!(mark & HAS_LINES)))
+		return mark;
+	return child(tree, mark & ~HAS_LINES, CALLTREE_SITE | caller->site / 2);
+}
+
 static NOINLINE uint32_t unusual_parent(struct calltree *tree, const struct stack *stack,
 					const struct frame *frame)
 {
 	const struct frame *caller = stack->depth > 1 ? frame - 1 : NULL;
 	const char *thread = stack->thread.pid == TID_UNKNOWN ? "" : stack->thread.comm;
-	uint32_t parent = caller ? caller->marks[tree->analysis.slot] :
+	uint32_t parent = caller ? calling_node(tree, caller) :
 				   child(tree, 0, label_of_text(tree, thread));
 
 	if (frame->uncertain && !(caller && caller->uncertain))
@@ -98,40 +145,86 @@ static NOINLINE uint32_t unusual_parent(struct calltree *tree, const struct stac
 
 static void enter(struct analysis *analysis, struct stack *stack, struct frame *frame)
 {
-	struct calltree *tree = container_of(analysis, struct calltree, analysis);
-	uint32_t parent = likely(stack->depth > 1 && !frame->uncertain) ?
-				  frame[-1].marks[analysis->slot] :
-				  unusual_parent(tree, stack, frame);
-	uint32_t node = child(tree, parent, label_of_function(tree, frame->function));
+	struct calltree *tree = tree_of(analysis);
+	uint32_t parent, mark, node;
 
-	frame->marks[analysis->slot] = node;
+	if (likely(stack->depth > 1 && !frame->uncertain && !frame->continues)) {
+		parent = calling_node(tree, frame - 1);
+	} else if (frame->continues && stack->depth > 1 && frame[-1].function == frame->function) {
+		frame->marks[analysis->slot] = frame[-1].marks[analysis->slot];
+		return;
+	} else {
+		parent = unusual_parent(tree, stack, frame);
+	}
+	mark = mark_of_function(tree, frame->function);
+	node = child(tree, parent, (mark & ~HAS_LINES) - 1);
+	frame->marks[analysis->slot] = node | (mark & HAS_LINES);
 	tree->nodes[node].calls += frame->called && !frame->parked;
+}
+
+static NOINLINE void count_run(struct calltree *tree, uint32_t node, const struct step *step)
+{
+	struct pair *run;
+
+	tree->full |= tree->runs.count == CALLTREE_MAX_NODES;
+	if (tree->full)
+		return;
+	run = pair_map_get(&tree->runs, node, (uint64_t)step->offset << 32 | step_run_size(step));
+	run->first += step->instructions;
+	run->second = step->instructions;
 }
 
 static void ran(struct analysis *analysis, struct stack *stack, uint32_t instructions)
 {
-	struct calltree *tree = container_of(analysis, struct calltree, analysis);
+	uint32_t mark = stack->frames[stack->depth - 1].marks[analysis->slot];
+	struct calltree *tree = tree_of(analysis);
 
-	tree->nodes[stack->frames[stack->depth - 1].marks[analysis->slot]].instructions +=
-		instructions;
+	if (mark & HAS_LINES)
+		count_run(tree, mark & ~HAS_LINES, stack->step);
+	else
+		tree->nodes[mark].instructions += instructions;
 }
 
-void calltree_init(struct calltree *tree)
+static void finish(struct analysis *analysis)
 {
-	static const struct analysis_ops ops = { .enter = enter, .ran = ran };
+	struct calltree *tree = tree_of(analysis);
 
-	*tree = (struct calltree){ .analysis.ops = &ops };
+	if (tree->runs.count && !tree->full)
+		calltree_find_places(tree);
+	cleanup_pair_map_clear(&tree->runs);
+}
+
+struct call_node *calltree_take_nodes(struct calltree *tree, size_t *count)
+{
+	struct call_node *nodes = TAKE(tree->nodes);
+
+	*count = tree->nr_nodes;
+	tree->nr_nodes = tree->nr_slots = 0;
+	*APPEND(tree->nodes, tree->nr_nodes) = (struct call_node){ 0 };
+	grow_slots(tree);
+	return nodes;
+}
+
+void calltree_init(struct calltree *tree, enum calltree_detail detail)
+{
+	static const struct analysis_ops ops = {
+		.wants_runs = wants_runs, .enter = enter, .ran = ran, .finish = finish
+	};
+
+	*tree = (struct calltree){ .analysis.ops = &ops, .detail = detail };
 	*APPEND(tree->nodes, tree->nr_nodes) = (struct call_node){ 0 };
 	grow_slots(tree);
 }
 
 void calltree_clear(struct calltree *tree)
 {
-	HASH_CLEAR(hh, tree->by_name);
+	HASH_CLEAR(hh, tree->by_key);
 	for (size_t i = 0; i < tree->nr_labels; i++) {
 		free(tree->labels[i]->name);
+		free(tree->labels[i]->key);
 		free(tree->labels[i]);
 	}
+	free(tree->runs.slots);
 	free(tree->labels);
 	free(tree->nodes);
 	free(tree->slots);

@@ -6,8 +6,7 @@
 
 #include "util/log.h"
 #include "util/text.h"
-
-#define LISTED_OBJECTS 8
+#include "analysis/objects.h"
 
 /* One file of code, which several images may show. */
 struct object {
@@ -212,60 +211,15 @@ static int compare_edges(const void *left, const void *right)
 	return COMPARE(a->to, b->to) ?: COMPARE(a->kind, b->kind);
 }
 
-static bool is_program(const struct object *object)
+static struct object *named_object(const struct edge_counter *counter, const char *name)
 {
-	const char *file = basename(image_name(object->image));
-	const char *suffix = strstr(file, ".so");
+	CLEANUP(free) struct image **images = xcalloc(counter->nr_objects, sizeof(*images));
+	int chosen;
 
-	return *file != '[' && !(suffix && (!suffix[3] || suffix[3] == '.'));
-}
-
-/* How well @object matches @name, which may also be a local copy whose build ID is @local. */
-static int match(const struct object *object, const char *name, const char *local)
-{
-	const char *path = image_name(object->image), *build_id = image_build_id(object->image);
-
-	if (*build_id && (!strcmp(build_id, name) || !strcmp(build_id, local)))
-		return 3;
-	return !strcmp(path, name) ? 2 : !strcmp(basename(path), name);
-}
-
-static int refuse_name(const struct edge_counter *counter, const char *name, const char *problem)
-{
-	CLEANUP(free) char *list = xstrdup("");
-
-	for (size_t i = 0; i < MIN(counter->nr_objects, LISTED_OBJECTS); i++) {
-		struct image *image = counter->objects[i]->image;
-		CLEANUP(free) char *before = list;
-
-		list = xasprintf("%s%s %s (%s)", before, i ? "," : "", image_name(image),
-				 *image_build_id(image) ? image_build_id(image) : "no build ID");
-	}
-	return fail(ENOENT,
-		    "%s \"%s\" ran, so the profile is refused; --object takes the path or "
-		    "build ID of:%s",
-		    problem, name, list);
-}
-
-static int find_named(const struct edge_counter *counter, const char *name, struct object **chosen)
-{
-	CLEANUP(image_put) struct image *copy = NULL;
-	CLEANUP(free) char *shown = text_printable(name);
-	const char *local = image_open(name, name, &copy) ? "" : image_build_id(copy);
-	int best = 0, ties = 0;
-
-	for (size_t i = 0; i < counter->nr_objects; i++) {
-		int score = match(counter->objects[i], shown, local);
-
-		ties = score > best ? 0 : ties + (score == best);
-		if (score > best) {
-			best = score;
-			*chosen = counter->objects[i];
-		}
-	}
-	if (!best || ties)
-		return refuse_name(counter, shown, best ? "more than one" : "no code of");
-	return 0;
+	for (size_t i = 0; i < counter->nr_objects; i++)
+		images[i] = counter->objects[i]->image;
+	chosen = find_object(images, counter->nr_objects, name);
+	return chosen < 0 ? NULL : counter->objects[chosen];
 }
 
 /* The objects are in order of instructions. */
@@ -276,7 +230,8 @@ static struct object *hottest_program(const struct edge_counter *counter)
 
 	for (size_t i = 0; i < counter->nr_objects; i++) {
 		total += counter->objects[i]->instructions;
-		if (!is_program(chosen) && is_program(counter->objects[i]))
+		if (!image_is_program(chosen->image) &&
+		    image_is_program(counter->objects[i]->image))
 			chosen = counter->objects[i];
 	}
 	log_info("the profile is for %s, with %s of the instructions; --object chooses another",
@@ -305,14 +260,13 @@ void cleanup_edge_counter_clear(struct edge_counter *counter)
 int edge_counter_take(struct edge_counter *counter, const char *object, const char *input_name,
 		      struct edges *edges)
 {
-	struct object *chosen = NULL;
+	struct object *chosen;
 
 	if (!counter->nr_objects)
 		return fail(ENODATA, "%s holds no code of any file", input_name);
 	qsort(counter->objects, counter->nr_objects, sizeof(*counter->objects), compare_objects);
-	if (!object)
-		chosen = hottest_program(counter);
-	else if (find_named(counter, object, &chosen) || !chosen)
+	chosen = object ? named_object(counter, object) : hottest_program(counter);
+	if (!chosen)
 		return -ENOENT;
 	for (size_t i = 0, count = 0; i < chosen->nr_slots; i++) {
 		if (chosen->slots[i].count)

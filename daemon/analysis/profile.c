@@ -83,6 +83,8 @@ static void count_run_time(void *context, const struct thread_info *who, uint64_
 	struct profile *profile = context;
 	uint64_t values[MAX(TASK_COLUMNS, TASK_TOTALS_COLUMNS)] = { [TASK_RUN_NS] = ns };
 
+	if (!selection_has(profile->selection, who))
+		return;
 	add_task(profile, who, values, counter_table_add);
 	profile->batch.run_ns += ns;
 	if (!earlier_ns)
@@ -121,9 +123,10 @@ static void count_missing(struct analysis *analysis, const struct thread_info *w
 	run_time_traced(&profile->run_time, who);
 }
 
-static void add_function(struct counter_table *table, const char *object, const char *name,
+static void add_function(struct counter_table *table, struct image *image, struct symbol *symbol,
 			 const uint64_t *values)
 {
+	const char *object = image_name(image), *name = symbol_name(image, symbol);
 	size_t object_size = strlen(object) + 1, name_size = strlen(name) + 1;
 	CLEANUP(free) char *key = xrealloc(NULL, object_size + name_size, 1);
 	struct row *row;
@@ -131,8 +134,11 @@ static void add_function(struct counter_table *table, const char *object, const 
 	memcpy(mempcpy(key, object, object_size), name, name_size);
 	row = counter_table_row(table, key, object_size + name_size);
 	if (!row->name) {
+		const char *short_name = symbol_short_name(image, symbol);
+
 		row->name = xstrdup(name);
 		row->object = xstrdup(object);
+		row->note = strcmp(short_name, name) ? xstrdup(short_name) : NULL;
 	}
 	counter_table_add(table, row, values);
 }
@@ -140,12 +146,11 @@ static void add_function(struct counter_table *table, const char *object, const 
 static void count_function(void *context, struct image *image, int32_t group, struct symbol *symbol,
 			   const uint64_t *values)
 {
-	const char *name = symbol_name(image, symbol);
 	struct profile *profile = context;
 
-	add_function(&profile->functions, image_name(image), name, values);
+	add_function(&profile->functions, image, symbol, values);
 	if (group && group == profile->focus_pid)
-		add_function(&profile->focus, image_name(image), name, values);
+		add_function(&profile->focus, image, symbol, values);
 }
 
 /* Keyed so that a CPU keeps its row when capture is set up again. */

@@ -4,6 +4,7 @@
 #define CSMON_ANALYSIS_PROFILE_H
 
 #include "pipeline/analysis.h"
+#include "pipeline/selection.h"
 #include "analysis/counter-table.h"
 #include "analysis/fold.h"
 #include "analysis/run-time.h"
@@ -27,13 +28,15 @@ struct task_totals {
 struct profile {
 	struct analysis analysis;
 
-	struct counter_table functions; /* name, object; has FUNCTION_COLUMNS */
+	struct counter_table
+		functions; /* name, object; note: a shorter name; has FUNCTION_COLUMNS */
 	struct counter_table focus; /* the same, in the process given to profile_focus() */
 	struct counter_table threads; /* pid, tid, name; has TASK_COLUMNS */
 	struct counter_table processes; /* pid, name; has TASK_COLUMNS */
 	struct counter_table unattributed; /* pid, name, object, note; counts visits */
 	int32_t focus_pid;
 	bool only_opencsd; /* for the caller to set: the user turned the fast path off */
+	const struct selection *selection; /* likewise: the same as the pipeline's */
 	struct run_time run_time;
 
 	/* private */

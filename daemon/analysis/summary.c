@@ -37,6 +37,7 @@ static struct summary_list make_list(const struct counter_table *table, enum per
 	for (size_t i = 0; i < list.count; i++) {
 		list.rows[i] = (struct summary_row){
 			.name = rows[i]->name,
+			.short_name = rows[i]->note ?: rows[i]->name,
 			.object = rows[i]->object,
 			.reason = rows[i]->note,
 			.pid = rows[i]->pid,

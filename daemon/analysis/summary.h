@@ -7,11 +7,12 @@
 
 struct summary_row {
 	const char *name; /* of the function, thread or process */
-	const char *object, *reason;
+	const char *short_name, *object, *reason;
 	int32_t pid, tid;
 	uint64_t count; /* instructions; for unattributed code, visits */
 	uint64_t estimate; /* of the instructions that ran, decoded or not */
 	uint64_t calls, cycles; /* of a function */
+	uint64_t ns, inclusive, inclusive_ns; /* likewise, from call_sums_apply() */
 	/* Of a thread or process. */
 	uint64_t run_ns; /* 0 if unknown */
 	uint64_t missing_image;
@@ -47,6 +48,7 @@ struct summary {
 	size_t nr_streams;
 	size_t nr_periods; /* 1 without windows */
 	bool has_cycles;
+	bool has_time, has_inclusive; /* in its functions' rows */
 	int32_t focus_pid;
 	struct summary_period periods[PERIODS];
 };

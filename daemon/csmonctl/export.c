@@ -10,6 +10,7 @@
 #include "csmonctl/csmonctl.h"
 #include "csmonctl/export-file.h"
 #include "csmonctl/progress.h"
+#include "csmonctl/source/select.h"
 
 static const char help[] =
 	"Usage: csmonctl export INPUT --format NAME -o FILE [OPTIONS]\n\n"
@@ -21,17 +22,24 @@ static const char help[] =
 	"                     autofdo       Branch counts, for create_gcov and GCC\n"
 	"                     llvm-profgen  Branch counts, for llvm-profgen and Clang\n"
 	"                     bolt          Branch counts, for perf2bolt --pa\n"
+	"                     lcov          Line, function and object-branch coverage\n"
 	"  -o, --output FILE  The file to write or replace; - for standard output\n"
 	"  --object FILE      The program or library whose branches are counted, by name,\n"
-	"                     path or build ID (default: the program that ran most)\n"
+	"                     path or build ID (default: the program that ran most; for\n"
+	"                     lcov, all but the system's libraries)\n"
+	"  --pid N, --tid N, --comm NAME\n"
+	"                     Only these processes or threads; each takes a list\n"
+	"  --inlined          Show inlined functions in perfetto, as pprof and folded do\n"
+	"  --lines            Show source lines in folded, as pprof does\n"
+	"  --no-source        Show neither, which is faster\n"
 	"  --symfs DIR        A root file system or build-ID cache with programs and\n"
 	"                     symbols\n\n"
 	"Example: csmonctl export \"$(csmonctl snapshot)\" --format perfetto -o now.pftrace\n";
 
-enum format { PERFETTO, PPROF, PERF_DATA, FOLDED, AUTOFDO, LLVM_PROFGEN, BOLT, FORMATS };
+enum format { PERFETTO, PPROF, PERF_DATA, FOLDED, AUTOFDO, LLVM_PROFGEN, BOLT, LCOV, FORMATS };
 
 static const char *const format_names[FORMATS] = {
-	"perfetto", "pprof", "perf-data", "folded", "autofdo", "llvm-profgen", "bolt",
+	"perfetto", "pprof", "perf-data", "folded", "autofdo", "llvm-profgen", "bolt", "lcov",
 };
 
 static int export_perf_data(struct export_job *job)
@@ -43,13 +51,47 @@ static int export_perf_data(struct export_job *job)
 
 static int (*const writers[FORMATS])(struct export_job *job) = {
 	export_perfetto, export_pprof,	      export_perf_data, export_folded,
-	export_autofdo,	 export_llvm_profgen, export_bolt,
+	export_autofdo,	 export_llvm_profgen, export_bolt,	export_lcov,
 };
 
 struct request {
 	const char *path, *output, *symfs, *object;
 	enum format format;
+	struct selection selection;
+	bool inlined, lines, no_source;
 };
+
+static void check_request(const struct request *request)
+{
+	bool has_paths = request->format == PPROF || request->format == FOLDED;
+
+	if (request->format == FORMATS)
+		usage_error("--format NAME is missing");
+	if (!request->output || !*request->output)
+		usage_error("-o FILE is missing");
+	if (request->object && request->format < AUTOFDO)
+		usage_error("--object is only for autofdo, llvm-profgen, bolt and lcov");
+	if (selected(&request->selection) && request->format == PERF_DATA)
+		usage_error("perf-data holds the trace of all threads; perf has --pid, --tid and "
+			    "--comms of its own");
+	if (request->lines && !has_paths)
+		usage_error("--lines is only for pprof and folded");
+	if ((request->inlined || request->no_source) && !has_paths && request->format != PERFETTO)
+		usage_error("%s is only for perfetto, pprof and folded",
+			    request->inlined ? "--inlined" : "--no-source");
+	if (request->no_source && (request->inlined || request->lines))
+		usage_error("--no-source rules out --inlined and --lines");
+}
+
+static enum calltree_detail detail_of(const struct request *request)
+{
+	if (request->no_source)
+		return CALLTREE_FUNCTIONS;
+	if (request->lines || request->format == PPROF)
+		return CALLTREE_LINES;
+	return request->inlined || request->format == FOLDED ? CALLTREE_INLINED :
+							       CALLTREE_FUNCTIONS;
+}
 
 static void parse_options(int argc, char **argv, struct request *request)
 {
@@ -58,6 +100,10 @@ static void parse_options(int argc, char **argv, struct request *request)
 		{ "output", required_argument, NULL, 'o' },
 		{ "object", required_argument, NULL, 'b' },
 		{ "symfs", required_argument, NULL, 's' },
+		{ "inlined", no_argument, NULL, 'i' },
+		{ "lines", no_argument, NULL, 'l' },
+		{ "no-source", no_argument, NULL, 'N' },
+		SELECT_OPTIONS,
 		{ NULL },
 	};
 	int option;
@@ -70,16 +116,17 @@ static void parse_options(int argc, char **argv, struct request *request)
 			request->output = optarg;
 		else if (option == 'b')
 			request->object = optarg;
-		else
+		else if (option == 'i')
+			request->inlined = true;
+		else if (option == 'l')
+			request->lines = true;
+		else if (option == 'N')
+			request->no_source = true;
+		else if (!select_option(option, &request->selection))
 			request->symfs = optarg;
 	}
 	request->path = sole_argument(argc, argv, "INPUT");
-	if (request->format == FORMATS)
-		usage_error("--format NAME is missing");
-	if (!request->output || !*request->output)
-		usage_error("-o FILE is missing");
-	if (request->object && request->format < AUTOFDO)
-		usage_error("--object is only for autofdo, llvm-profgen and bolt");
+	check_request(request);
 }
 
 /* Finds when the trace begins. */
@@ -111,7 +158,8 @@ static int check_trace(struct export_job *job, enum format format)
 
 	pipeline_add(pipeline, &profile->analysis);
 	pipeline_add(pipeline, &start.analysis);
-	err = analyse_with_progress(job->input, pipeline, &(struct pipeline_options){ 0 });
+	err = analyse_with_progress(job->input, pipeline,
+				    &(struct pipeline_options){ .selection = job->selection });
 	if (err)
 		return err;
 	export_check(job, quality);
@@ -121,7 +169,7 @@ static int check_trace(struct export_job *job, enum format format)
 		CLEANUP(summary_clear) struct summary summary;
 
 		summary_init(&summary, profile, quality, 1, 0);
-		empty = summary_why_empty(&summary);
+		empty = why_empty(&summary, job->selection);
 		return fail(ENODATA, "there is nothing to export from %s: %s", job->input->path,
 			    empty ?:
 				    "it holds only software messages, which `csmonctl dump` shows");
@@ -136,6 +184,8 @@ static int run(const struct request *request, struct input *input)
 	struct progress progress;
 	struct export_job job = { .input = input,
 				  .object = request->object,
+				  .selection = selected(&request->selection),
+				  .detail = detail_of(request),
 				  .progress = &progress.analysis };
 	/* These write as they read, so they must know beforehand what the trace lacks. */
 	bool streams = request->format == PERFETTO || request->format == PERF_DATA;

@@ -4,9 +4,11 @@
 #include "util/heap.h"
 #include "util/parse.h"
 #include "output/screen.h"
+#include "output/source/tables-json.h"
 #include "output/summary-json.h"
 #include "csmonctl/csmonctl.h"
 #include "csmonctl/progress.h"
+#include "csmonctl/source/reading.h"
 
 #define MAX_THREADS 64
 
@@ -16,16 +18,24 @@ static const char help[] =
 	"prints instructions and calls by stream, thread and function.\n\n"
 	"  --json          Print JSON, with every function and thread\n"
 	"  --top N         Rows in each table of the text (default 20)\n"
+	"  --pid N, --tid N, --comm NAME\n"
+	"                  Only these processes or threads; each takes a list with commas\n"
+	"  --lines         Also list source lines\n"
+	"  --inlined       Also list inlined functions\n"
+	"  --inclusive     Also count each function with all that it calls\n"
+	"  --callers NAME  Also list the lines that call this function\n"
+	"  --time          Show each function's time, as those four do, by the trace's clock\n"
 	"  --decoder NAME  auto, fast or opencsd (default auto)\n"
 	"  --symfs DIR     A root file system or build-ID cache with programs and symbols\n"
 	"  --threads N     Decoding threads (default: one for each CPU, at most 8)\n\n"
 	"Example: csmonctl report /var/lib/csmon/snapshots/0001-20260101-120000\n";
 
 struct request {
-	const char *path, *symfs;
+	const char *path, *symfs, *callee;
+	struct selection selection;
 	struct pipeline_options pipeline;
 	uint64_t top;
-	bool json;
+	bool json, lines, inlined, inclusive, time;
 };
 
 static void parse_options(int argc, char **argv, struct request *request)
@@ -37,6 +47,12 @@ static void parse_options(int argc, char **argv, struct request *request)
 		{ "decoder", required_argument, NULL, 'd' },
 		{ "symfs", required_argument, NULL, 's' },
 		{ "threads", required_argument, NULL, 't' },
+		{ "lines", no_argument, NULL, 'l' },
+		{ "inlined", no_argument, NULL, 'i' },
+		{ "inclusive", no_argument, NULL, 'I' },
+		{ "callers", required_argument, NULL, 'c' },
+		{ "time", no_argument, NULL, 'T' },
+		SELECT_OPTIONS,
 		{ NULL },
 	};
 	uint64_t threads = 1;
@@ -55,18 +71,91 @@ static void parse_options(int argc, char **argv, struct request *request)
 				"--decoder", parse_choice(optarg, decoders, ARRAY_SIZE(decoders)));
 		else if (option == 's')
 			request->symfs = optarg;
-		else
+		else if (option == 'l')
+			request->lines = true;
+		else if (option == 'i')
+			request->inlined = true;
+		else if (option == 'I')
+			request->inclusive = true;
+		else if (option == 'c')
+			request->callee = optarg;
+		else if (option == 'T')
+			request->time = true;
+		else if (!select_option(option, &request->selection))
 			check_option("--threads", parse_bounded(optarg, 1, MAX_THREADS, &threads));
 	}
 	request->pipeline.threads = threads;
+	request->pipeline.selection = selected(&request->selection);
 	request->path = sole_argument(argc, argv, "INPUT");
 }
 
-static void print_result(const struct request *request, const struct summary *summary,
-			 const struct trigger *trigger)
-{
-	CLEANUP(json_decref) json_t *extra = json_object(), *json = NULL;
+/* The analyses behind the further tables.  One that is not used has no ->ops. */
+struct tables {
+	struct code_counts code;
+	struct call_sums calls;
+};
 
+static void add_tables(const struct request *request, const struct input *input,
+		       struct pipeline *pipeline, struct tables *tables)
+{
+	bool by_source = request->lines || request->inlined, timed = input_has_clock(input);
+
+	if (by_source) {
+		code_counts_init(&tables->code, timed ? COUNT_TIME : 0);
+		pipeline_add(pipeline, &tables->code.analysis);
+	}
+	if (request->inclusive || request->callee || (timed && (by_source || request->time))) {
+		call_sums_init(&tables->calls, request->callee);
+		pipeline_add(pipeline, &tables->calls.analysis);
+	}
+}
+
+static int add_callers(const struct request *request, const struct call_sums *calls,
+		       struct quality *quality, json_t *to)
+{
+	CLEANUP(free) char *name = text_printable(request->callee);
+
+	json_set_text(to, "callee", name);
+	json_object_set_new(to, "callers", callers_json(calls));
+	if (!calls->found_callee)
+		return fail(ENOENT,
+			    "no file that ran has a function \"%s\"; --inlined shows those that "
+			    "were inlined, and --symfs DIR can supply the names of a stripped file",
+			    name);
+	if (!calls->nr_sites)
+		quality_warn(quality, "the trace holds no call of %s", name);
+	return 0;
+}
+
+/* Adds them to @summary and to @extra, even if it fails. */
+static int fill_tables(const struct request *request, struct tables *tables,
+		       struct summary *summary, struct quality *quality, json_t *extra)
+{
+	if (tables->calls.analysis.ops)
+		call_sums_apply(&tables->calls, summary);
+	summary->has_inclusive = request->inclusive;
+	if (request->time && !summary->has_time)
+		quality_warn(quality, "the trace has no usable timestamps, so no time is shown");
+	if (request->lines)
+		json_object_set_new(extra, "lines",
+				    lines_json(&tables->code, request->json ? 0 : request->top));
+	if (request->inlined)
+		json_object_set_new(extra, "inlined",
+				    inlined_json(&tables->code, request->inclusive));
+	warn_of_missing_lines(&tables->code, quality);
+	return request->callee ? add_callers(request, &tables->calls, quality, extra) : 0;
+}
+
+static void print_result(const struct request *request, const struct summary *summary,
+			 const struct trigger *trigger, json_t *extra)
+{
+	CLEANUP(json_decref) json_t *json = NULL;
+	CLEANUP(free) char *selection = NULL;
+
+	if (request->pipeline.selection) {
+		selection = selection_text(request->pipeline.selection);
+		json_set_text(extra, "selection", selection);
+	}
 	if (trigger && trigger->kind)
 		json_object_set_new(extra, "trigger",
 				    json_pack("{ss ss si}", "kind", trigger->kind, "detail",
@@ -89,7 +178,9 @@ int report_main(int argc, char **argv)
 	CLEANUP(pipeline_free) struct pipeline *pipeline = pipeline_new();
 	CLEANUP(summary_clear) struct summary summary = { 0 };
 	CLEANUP(free) char *empty = NULL;
+	CLEANUP(json_decref) json_t *extra = json_object();
 	struct request request = { .top = 20 };
+	struct tables tables = { 0 };
 	int err;
 
 	parse_options(argc, argv, &request);
@@ -97,17 +188,21 @@ int report_main(int argc, char **argv)
 	if (request.json)
 		setvbuf(stdout, buffer, _IOFBF, sizeof(buffer));
 	profile->only_opencsd = request.pipeline.decoder == DECODER_OPENCSD;
+	profile->selection = request.pipeline.selection;
 	pipeline_add(pipeline, &profile->analysis);
 	err = input_open(request.path, request.symfs, &input);
+	if (!err)
+		add_tables(&request, input, pipeline, &tables);
 	err = err ?: analyse_with_progress(input, pipeline, &request.pipeline);
 	if (err)
 		quality_incomplete(pipeline_quality(pipeline), "%s", failure());
 
 	summary_init(&summary, profile, pipeline_quality(pipeline), SIZE_MAX, 0);
-	empty = err ? NULL : summary_why_empty(&summary);
+	empty = err ? NULL : why_empty(&summary, request.pipeline.selection);
 	if (empty)
 		err = fail(ENODATA, "nothing was decoded from %s: %s", request.path, empty);
-	print_result(&request, &summary, input ? &input->trigger : NULL);
+	err = err ?: fill_tables(&request, &tables, &summary, pipeline_quality(pipeline), extra);
+	print_result(&request, &summary, input ? &input->trigger : NULL, extra);
 	/* Freeing every name and page of a large program would take a fiftieth of the time. */
 	exit(finish(err));
 }

@@ -12,6 +12,8 @@ struct export_job {
 	struct input *input; /* remarks go to its warnings */
 	FILE *out; /* the caller flushes it, and checks it for errors */
 	const char *object; /* the file that a compiler's profile is for; NULL for the hottest */
+	const struct selection *selection; /* NULL for all threads */
+	enum calltree_detail detail; /* of call paths, and of the timeline */
 	char *incomplete; /* from export_check(): what the trace lacks; NULL if nothing */
 	/* For a timeline, from an earlier pass. */
 	bool timed; /* its timestamps can be trusted */
@@ -27,7 +29,10 @@ int export_folded(struct export_job *job);
 int export_autofdo(struct export_job *job);
 int export_llvm_profgen(struct export_job *job);
 int export_bolt(struct export_job *job);
+int export_lcov(struct export_job *job);
 
+/* What a trace lacks, for the caller to free; NULL if it is exact. */
+char *incomplete_text(const struct quality *quality);
 /* Takes the warnings of a pass over the input, and what it lacks.  The caller frees that. */
 void export_check(struct export_job *job, const struct quality *quality);
 /* For the formats: runs the whole input through @analysis, once.  -ENODATA if no code ran. */

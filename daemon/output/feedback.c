@@ -6,12 +6,9 @@
 #include <inttypes.h>
 
 #include "util/log.h"
-#include "symbols/symbols.h"
+#include "symbols/lines.h"
 #include "analysis/edges.h"
 #include "output/export.h"
-
-/* llvm-profgen rounds its base down to this, whatever the target's page size. */
-#define LLVM_PAGE 4096
 
 static int collect_edges(struct export_job *job, struct edges *edges)
 {
@@ -23,8 +20,8 @@ static int collect_edges(struct export_job *job, struct edges *edges)
 	return err ?: edge_counter_take(&counter, job->object, job->input->path, edges);
 }
 
-/* Turns the file offsets into link addresses, less @base. */
-static int relocate(struct edges *edges, uint64_t base)
+/* Turns the file offsets into link addresses. */
+static int relocate(struct edges *edges)
 {
 	for (struct edge *edge = edges->edges; edge < edges->edges + edges->count; edge++) {
 		bool has_from = edge->kind != EDGE_ENTRY;
@@ -35,8 +32,6 @@ static int relocate(struct edges *edges, uint64_t base)
 				    "the code of %s is not that of an ELF file, so no compiler "
 				    "could use its profile; choose another with --object",
 				    image_name(edges->image));
-		edge->from -= has_from ? base : 0;
-		edge->to -= base;
 	}
 	return 0;
 }
@@ -44,12 +39,8 @@ static int relocate(struct edges *edges, uint64_t base)
 /* Compilers match a profile to the source by its line table. */
 static void check_lines(struct export_job *job, const struct edges *edges, const char *flags)
 {
-	for (size_t i = 0; i < edges->count; i++) {
-		CLEANUP(free) char *line = image_source_line(edges->image, edges->edges[i].to);
-
-		if (line)
-			return;
-	}
+	if (image_has_lines(edges->image))
+		return;
 	quality_warn(&job->input->quality,
 		     "found no line table for %s; the profile converts to an empty one unless the "
 		     "program was built with %s, and the converter is given its unstripped file",
@@ -105,9 +96,12 @@ int export_llvm_profgen(struct export_job *job)
 	if (err)
 		return err;
 	check_lines(job, &edges, "-gline-tables-only -fdebug-info-for-profiling");
-	err = relocate(&edges, image_code_base(edges.image) & ~(uint64_t)(LLVM_PAGE - 1));
+	err = relocate(&edges);
 	if (err)
 		return err;
+	/* By default it adds a base to each address, and its versions disagree on which. */
+	if (image_code_base(edges.image))
+		log_info("the profile holds link addresses, so give llvm-profgen --use-offset=0");
 	put_section(job->out, &edges, is_run, "-");
 	put_section(job->out, &edges, is_branch, "->");
 	return 0;
@@ -119,7 +113,7 @@ int export_bolt(struct export_job *job)
 		[EDGE_RUN] = 'F', [EDGE_RESUMED_RUN] = 'f', [EDGE_BRANCH] = 'B', [EDGE_ENTRY] = 'B'
 	};
 	CLEANUP(edges_clear) struct edges edges = { 0 };
-	int err = collect_edges(job, &edges) ?: relocate(&edges, 0);
+	int err = collect_edges(job, &edges) ?: relocate(&edges);
 
 	for (size_t i = 0; !err && i < edges.count; i++) {
 		const struct edge *edge = &edges.edges[i];

@@ -7,6 +7,7 @@
 #include <zlib.h>
 
 #include "util/log.h"
+#include "symbols/lines.h"
 #include "output/export.h"
 #include "pprof.pb-c.h"
 
@@ -17,6 +18,9 @@ struct writer {
 	int64_t nr_strings;
 	struct image **images; /* a mapping's ID is its index plus one, as is a label's */
 	size_t nr_images;
+	bool with_lines;
+	struct pair_map strings; /* by address: its index */
+	struct pair_map functions; /* by the addresses of its name and its file: its ID */
 };
 
 /* In one piece: pprof__profile__pack_to_buffer() would call gzwrite() for each number. */
@@ -70,29 +74,81 @@ static uint64_t put_mapping(struct writer *writer, struct image *image)
 	mapping.filename = put_string(writer, image_name(image));
 	mapping.build_id = put_string(writer, image_build_id(image));
 	mapping.has_functions = true;
+	mapping.has_filenames = mapping.has_line_numbers = mapping.has_inline_frames =
+		writer->with_lines && image_has_lines(image);
 	PUT_ONE(writer, mapping, &mapping);
 	return mapping.id;
 }
 
-static void put_label(struct writer *writer, const struct call_label *label, int64_t name)
+/* For a @text that stays where it is; NULL is "". */
+static int64_t put_once(struct writer *writer, const char *text)
 {
-	Pprof__Function function = PPROF__FUNCTION__INIT;
-	Pprof__Location location = PPROF__LOCATION__INIT;
-	Pprof__Line line = PPROF__LINE__INIT, *lines = &line;
+	struct pair *known = text ? pair_map_get(&writer->strings, (uintptr_t)text, 0) : NULL;
 
-	function.id = location.id = line.function_id = label->index + 1;
-	function.name = name;
-	location.n_line = 1;
-	location.line = &lines;
+	if (known && !known->first)
+		known->first = put_string(writer, text);
+	return known ? known->first : 0;
+}
+
+static uint64_t put_function(struct writer *writer, const char *name, const char *file)
+{
+	struct pair *known = pair_map_get(&writer->functions, (uintptr_t)name, (uintptr_t)file);
+	Pprof__Function function = PPROF__FUNCTION__INIT;
+
+	if (!known->first) {
+		function.id = known->first = writer->functions.count;
+		function.name = put_once(writer, name);
+		function.filename = put_once(writer, file);
+		PUT_ONE(writer, function, &function);
+	}
+	return known->first;
+}
+
+/* Innermost first.  A function's calls stand at the line that declares it. */
+static size_t frames_of(const struct writer *writer, const struct call_label *label,
+			struct source_frame frames[SOURCE_MAX_FRAMES])
+{
+	const struct function *function = label->function;
+	const struct source_function *source = NULL;
+	size_t count = 1;
+
+	if (label->is_place) {
+		count = image_source_frames(function->image, label->offset, frames,
+					    SOURCE_MAX_FRAMES);
+	} else {
+		if (writer->with_lines && function && function->symbol)
+			source = image_source_function(function->image, function->symbol->start);
+		frames[0].at = source ? source->declared : (struct source_line){ 0 };
+	}
+	frames[count - 1].name = function && function->symbol ? function_name(function) :
+								label->name;
+	return count;
+}
+
+static void put_label(struct writer *writer, const struct call_label *label)
+{
+	Pprof__Line lines[SOURCE_MAX_FRAMES], *pointers[SOURCE_MAX_FRAMES];
+	Pprof__Location location = PPROF__LOCATION__INIT;
+	struct source_frame frames[SOURCE_MAX_FRAMES];
+
+	location.id = label->index + 1;
+	location.n_line = frames_of(writer, label, frames);
+	location.line = pointers;
+	for (size_t i = 0; i < location.n_line; i++) {
+		pprof__line__init(pointers[i] = &lines[i]);
+		lines[i].function_id = put_function(writer, frames[i].name, frames[i].at.file);
+		lines[i].line = frames[i].at.line;
+	}
 	if (label->function && label->function->image)
 		location.mapping_id = put_mapping(writer, label->function->image);
-	if (label->function && label->function->symbol)
+	if (label->is_place)
+		location.address = label->offset;
+	else if (label->function && label->function->symbol)
 		location.address = label->function->symbol->start;
-	PUT_ONE(writer, function, &function);
 	PUT_ONE(writer, location, &location);
 }
 
-static void put_samples(struct writer *writer, const struct calltree *tree, int64_t first_name)
+static void put_samples(struct writer *writer, const struct calltree *tree)
 {
 	CLEANUP(free) uint64_t *path = xcalloc(CALLTREE_MAX_PATH, sizeof(*path));
 	Pprof__Label thread = PPROF__LABEL__INIT, *labels = &thread;
@@ -109,7 +165,7 @@ static void put_samples(struct writer *writer, const struct calltree *tree, int6
 			continue;
 		sample.value = values;
 		sample.n_location_id = calltree_path(tree, node, path) - 1;
-		thread.str = first_name + path[sample.n_location_id];
+		thread.str = put_once(writer, tree->labels[path[sample.n_location_id]]->name);
 		sample.n_label = !!*tree->labels[path[sample.n_location_id]]->name;
 		for (size_t i = 0; i < sample.n_location_id; i++)
 			path[i]++;
@@ -120,7 +176,6 @@ static void put_samples(struct writer *writer, const struct calltree *tree, int6
 static void put_profile(struct writer *writer, const struct calltree *tree, const char *comment)
 {
 	const struct call_node *hottest = tree->nodes;
-	int64_t first_name;
 
 	put_string(writer, "");
 	put_sample_type(writer, "calls");
@@ -136,12 +191,9 @@ static void put_profile(struct writer *writer, const struct calltree *tree, cons
 	if (hottest->instructions && tree->labels[hottest->label]->function->image)
 		put_mapping(writer, tree->labels[hottest->label]->function->image);
 
-	first_name = writer->nr_strings;
 	for (size_t i = 0; i < tree->nr_labels; i++)
-		put_string(writer, tree->labels[i]->name);
-	for (size_t i = 0; i < tree->nr_labels; i++)
-		put_label(writer, tree->labels[i], first_name + i);
-	put_samples(writer, tree, first_name);
+		put_label(writer, tree->labels[i]);
+	put_samples(writer, tree);
 }
 
 int export_pprof(struct export_job *job)
@@ -152,6 +204,7 @@ int export_pprof(struct export_job *job)
 
 	if (err)
 		return err;
+	writer.with_lines = job->detail == CALLTREE_LINES;
 	writer.file = gzdopen(dup(fileno(job->out)), "wb1");
 	if (!writer.file)
 		return fail_errno("cannot start to compress the profile: %m");
@@ -159,6 +212,8 @@ int export_pprof(struct export_job *job)
 	put_profile(&writer, &tree, job->incomplete);
 	free(writer.images);
 	free(writer.packed);
+	free(writer.strings.slots);
+	free(writer.functions.slots);
 	gzerror(writer.file, &err);
 	if (gzclose(writer.file) != Z_OK || err)
 		return fail_errno("cannot write the profile: %m");

@@ -16,6 +16,8 @@ static void print_overview(FILE *out, const json_t *summary)
 
 	fprintf(out, "instructions  %.0f (%s)\n", json_get_number(summary, "instructions"),
 		json_is_true(json_object_get(summary, "exact")) ? "exact" : "not exact");
+	if (*json_get_text(summary, "selection"))
+		screen_paragraph(out, "only          ", json_get_text(summary, "selection"));
 	if (is_estimated(summary))
 		fprintf(out, "estimated     ~%.0f ran; ~ marks an estimate\n",
 			screen_estimate(summary));
@@ -84,15 +86,83 @@ static void print_thread(FILE *out, const json_t *thread, const json_t *summary)
 		screen_task_note(thread));
 }
 
+static void print_time(FILE *out, const json_t *row, const char *key)
+{
+	if (json_object_get(row, key))
+		fprintf(out, " %8s", text_duration(json_get_number(row, key)).s);
+}
+
 /* Names come last and whole: a report is not held to one screen. */
+static void print_name(FILE *out, const json_t *function)
+{
+	fprintf(out, "  %s (%s)\n", json_get_text(function, "short_name"),
+		basename(json_get_text(function, "object")));
+}
+
 static void print_function(FILE *out, const json_t *function, const json_t *summary)
 {
 	print_instructions(out, function, summary);
+	print_time(out, function, "ns");
 	fprintf(out, " %11.0f", json_get_number(function, "calls"));
 	if (json_object_get(function, "cycles"))
 		fprintf(out, " %14.0f", json_get_number(function, "cycles"));
-	fprintf(out, "  %s (%s)\n", json_get_text(function, "name"),
-		basename(json_get_text(function, "object")));
+	print_name(out, function);
+}
+
+static void print_inclusive(FILE *out, const json_t *function, const json_t *summary)
+{
+	double inclusive = json_get_number(function, "inclusive_instructions");
+
+	fprintf(out, "%14.0f %6s", inclusive,
+		text_percent(inclusive, json_get_number(summary, "instructions")).s);
+	print_time(out, function, "inclusive_ns");
+	fprintf(out, " %14.0f %11.0f", json_get_number(function, "instructions"),
+		json_get_number(function, "calls"));
+	print_name(out, function);
+}
+
+static void print_place(FILE *out, const char *before, const json_t *row)
+{
+	if (*json_get_text(row, "file"))
+		fprintf(out, "%s%s:%.0f", before, basename(json_get_text(row, "file")),
+			json_get_number(row, "line"));
+}
+
+static void print_line(FILE *out, const json_t *line, const json_t *summary)
+{
+	print_instructions(out, line, summary);
+	print_time(out, line, "ns");
+	print_place(out, "  ", line);
+	fprintf(out, " (%s)\n", json_get_text(line, "function"));
+}
+
+static void print_inlined(FILE *out, const json_t *inlined, const json_t *summary)
+{
+	print_instructions(out, inlined, summary);
+	print_time(out, inlined, "ns");
+	fprintf(out, " %14.0f  %s in %s\n", json_get_number(inlined, "inclusive_instructions"),
+		json_get_text(inlined, "short_name"), json_get_text(inlined, "in_short_name"));
+}
+
+/* The inlined functions follow, from the outermost to the one that makes the call. */
+static void print_caller(FILE *out, const json_t *caller, const json_t *summary)
+{
+	const json_t *inlined = json_object_get(caller, "inlined");
+	int indent = json_object_get(caller, "ns") ? 40 : 31;
+
+	fprintf(out, "%14.0f %14.0f", json_get_number(caller, "calls"),
+		json_get_number(caller, "instructions"));
+	print_time(out, caller, "ns");
+	fprintf(out, "  %s", json_get_text(caller, "short_name"));
+	print_place(out, " at ", caller);
+	if (!*json_get_text(caller, "file") && *json_get_text(caller, "object"))
+		fprintf(out, " (%s)", basename(json_get_text(caller, "object")));
+	for (size_t i = json_array_size(inlined); i--;) {
+		fprintf(out, "\n%*s  inlined %s", indent, "",
+			json_get_text(json_array_get(inlined, i), "short_name"));
+		print_place(out, " at ", json_array_get(inlined, i));
+	}
+	fputc('\n', out);
 }
 
 static void print_unattributed(FILE *out, const json_t *entry, const json_t *summary)
@@ -102,11 +172,10 @@ static void print_unattributed(FILE *out, const json_t *entry, const json_t *sum
 		json_get_text(entry, "comm"), json_get_text(entry, "reason"));
 }
 
-static void print_table(FILE *out, const json_t *summary, const char *key, size_t limit,
+static void print_table(FILE *out, const json_t *summary, const json_t *rows, size_t limit,
 			const char *heading,
 			void (*print)(FILE *out, const json_t *row, const json_t *summary))
 {
-	const json_t *rows = json_object_get(summary, key);
 	size_t count = json_array_size(rows);
 
 	if (count)
@@ -117,24 +186,92 @@ static void print_table(FILE *out, const json_t *summary, const char *key, size_
 		fprintf(out, "  and %zu more; --top N or --json lists them\n", count - limit);
 }
 
+static const char *counts_heading(const json_t *summary)
+{
+	return is_estimated(summary) ? "  instructions       estimated  share" :
+				       "  instructions  share";
+}
+
+static const char *time_heading(const json_t *rows)
+{
+	return json_object_get(json_array_get(rows, 0), "ns") ? "     time" : "";
+}
+
+static int compare_inclusive(const void *left, const void *right)
+{
+	const json_t *const *a = left, *const *b = right;
+
+	return COMPARE(json_get_number(*b, "inclusive_instructions"), json_get_number(*a, "inclusive_instructions")) ?:
+		       COMPARE(json_get_number(*a, "instructions"),
+			       json_get_number(*b, "instructions"));
+}
+
+static json_t *by_inclusive(const json_t *functions)
+{
+	size_t count = json_array_size(functions);
+	CLEANUP(free) json_t **rows = xcalloc(count, sizeof(*rows));
+	json_t *sorted = json_array();
+
+	for (size_t i = 0; i < count; i++)
+		rows[i] = json_array_get(functions, i);
+	qsort(rows, count, sizeof(*rows), compare_inclusive);
+	for (size_t i = 0; i < count; i++)
+		json_array_append(sorted, rows[i]);
+	return sorted;
+}
+
+static void print_functions(FILE *out, const json_t *summary, size_t limit)
+{
+	const json_t *rows = json_object_get(summary, "functions");
+	CLEANUP(json_decref) json_t *sorted = NULL;
+	struct text heading;
+
+	snprintf(heading.s, sizeof(heading.s), "%s%s       calls%s  function",
+		 counts_heading(summary), time_heading(rows),
+		 json_object_get(summary, "cycles") ? "         cycles" : "");
+	print_table(out, summary, rows, limit, heading.s, print_function);
+	if (!json_object_get(json_array_get(rows, 0), "inclusive_instructions"))
+		return;
+	sorted = by_inclusive(rows);
+	snprintf(heading.s, sizeof(heading.s),
+		 "     inclusive  share%s            own       calls  function",
+		 time_heading(rows));
+	print_table(out, summary, sorted, limit, heading.s, print_inclusive);
+}
+
+static void print_source(FILE *out, const json_t *summary, size_t limit)
+{
+	const json_t *lines = json_object_get(summary, "lines");
+	const json_t *inlined = json_object_get(summary, "inlined");
+	const json_t *callers = json_object_get(summary, "callers");
+	struct text heading;
+
+	snprintf(heading.s, sizeof(heading.s), "%s%s  line", counts_heading(summary),
+		 time_heading(lines));
+	print_table(out, summary, lines, limit, heading.s, print_line);
+	snprintf(heading.s, sizeof(heading.s), "%s%s      inclusive  inlined function",
+		 counts_heading(summary), time_heading(inlined));
+	print_table(out, summary, inlined, limit, heading.s, print_inlined);
+	snprintf(heading.s, sizeof(heading.s), "         calls   instructions%s  caller of %s",
+		 time_heading(callers), json_get_text(summary, "callee"));
+	print_table(out, summary, callers, limit, heading.s, print_caller);
+}
+
 void screen_report(FILE *out, const json_t *summary, size_t limit)
 {
-	const char *counts = is_estimated(summary) ? "  instructions       estimated  share" :
-						     "  instructions  share";
 	CLEANUP(free)
-	char *threads = xasprintf("%s%s      pid      tid  thread", counts,
+	char *threads = xasprintf("%s%s      pid      tid  thread", counts_heading(summary),
 				  json_get_number(summary, "cpu_ns") ? " run time" : "");
-	CLEANUP(free)
-	char *functions = xasprintf("%s       calls%s  function", counts,
-				    json_object_get(summary, "cycles") ? "         cycles" : "");
 
 	print_overview(out, summary);
 	print_table(
-		out, summary, "streams", limit,
+		out, summary, json_object_get(summary, "streams"), limit,
 		"buffer                   id  cpu protocol decoder        instructions exceptions",
 		print_stream);
-	print_table(out, summary, "threads", limit, threads, print_thread);
-	print_table(out, summary, "functions", limit, functions, print_function);
-	print_table(out, summary, "unattributed", limit,
+	print_table(out, summary, json_object_get(summary, "threads"), limit, threads,
+		    print_thread);
+	print_functions(out, summary, limit);
+	print_source(out, summary, limit);
+	print_table(out, summary, json_object_get(summary, "unattributed"), limit,
 		    "        visits      pid  code with no image", print_unattributed);
 }

@@ -4,8 +4,6 @@
 #include <math.h>
 #include <string.h>
 
-#define SCHEMA 1
-
 /* The keys that only some kinds of row have. */
 enum {
 	KEY_PID = 1 << 0,
@@ -16,6 +14,8 @@ enum {
 	KEY_CALLS = 1 << 5,
 	KEY_CYCLES = 1 << 6,
 	KEY_RUN_TIME = 1 << 7,
+	KEY_TIME = 1 << 8,
+	KEY_INCLUSIVE = 1 << 9,
 };
 
 static void set_share(json_t *to, const char *key, uint64_t part, uint64_t whole)
@@ -75,6 +75,8 @@ static json_t *row_json(const struct summary_row *row, unsigned int keys)
 	if (keys & KEY_TID)
 		json_object_set_new(json, "tid", json_integer(row->tid));
 	json_set_text(json, keys & KEY_COMM ? "comm" : "name", row->name);
+	if (keys & KEY_CALLS)
+		json_set_text(json, "short_name", row->short_name);
 	if (keys & KEY_OBJECT)
 		json_set_text(json, "object", row->object);
 	if (keys & KEY_REASON)
@@ -88,7 +90,19 @@ static json_t *row_json(const struct summary_row *row, unsigned int keys)
 		json_set_count(json, "calls", row->calls);
 	if (keys & KEY_CYCLES)
 		json_set_count(json, "cycles", row->cycles);
+	if (keys & KEY_TIME)
+		json_set_count(json, "ns", row->ns);
+	if (keys & KEY_INCLUSIVE)
+		json_set_count(json, "inclusive_instructions", row->inclusive);
+	if (keys & KEY_INCLUSIVE && keys & KEY_TIME)
+		json_set_count(json, "inclusive_ns", row->inclusive_ns);
 	return json;
+}
+
+static unsigned int function_keys(const struct summary *summary)
+{
+	return KEY_OBJECT | KEY_CALLS | (summary->has_cycles ? KEY_CYCLES : 0) |
+	       (summary->has_time ? KEY_TIME : 0) | (summary->has_inclusive ? KEY_INCLUSIVE : 0);
 }
 
 static void set_list(json_t *to, const char *key, const struct summary_list *list,
@@ -104,8 +118,6 @@ static void set_list(json_t *to, const char *key, const struct summary_list *lis
 static void add_lists(json_t *to, const struct summary *summary,
 		      const struct summary_period *period)
 {
-	unsigned int function_keys = KEY_OBJECT | KEY_CALLS |
-				     (summary->has_cycles ? KEY_CYCLES : 0);
 	json_t *streams = json_array();
 
 	for (size_t i = 0; i < summary->nr_streams; i++)
@@ -113,13 +125,13 @@ static void add_lists(json_t *to, const struct summary *summary,
 	json_object_set_new(to, "streams", streams);
 	set_list(to, "processes", &period->processes, KEY_PID | KEY_COMM | KEY_RUN_TIME);
 	set_list(to, "threads", &period->threads, KEY_PID | KEY_TID | KEY_COMM | KEY_RUN_TIME);
-	set_list(to, "functions", &period->functions, function_keys);
+	set_list(to, "functions", &period->functions, function_keys(summary));
 	set_list(to, "unattributed", &period->unattributed,
 		 KEY_PID | KEY_COMM | KEY_OBJECT | KEY_REASON);
 	if (summary->focus_pid) {
 		json_t *focus = json_pack("{si}", "pid", summary->focus_pid);
 
-		set_list(focus, "functions", &period->focus, function_keys);
+		set_list(focus, "functions", &period->focus, function_keys(summary));
 		json_object_set_new(to, "focus", focus);
 	}
 }
@@ -193,7 +205,7 @@ static json_t *windows_json(const struct summary *summary)
 json_t *summary_json(const struct summary *summary)
 {
 	const struct quality *quality = summary->quality;
-	json_t *json = json_pack("{si}", "schema", SCHEMA);
+	json_t *json = json_pack("{si}", "schema", SUMMARY_SCHEMA);
 
 	add_counts(json, summary, PERIOD_ALL);
 	json_set_texts(json, "warnings", quality->warnings, quality->nr_warnings);
@@ -234,17 +246,24 @@ static void print_text(FILE *out, const char *before, const char *text)
 }
 
 /* As row_json() has them.  Jansson would take a tenth of the time of a report on a large program. */
-static void print_functions(FILE *out, const struct summary_list *list, bool has_cycles)
+static void print_functions(FILE *out, const struct summary_list *list, unsigned int keys)
 {
 	putc_unlocked('[', out);
 	for (const struct summary_row *row = list->rows; row < list->rows + list->count; row++) {
 		print_text(out, row == list->rows ? "{\"name\": " : ", {\"name\": ", row->name);
+		print_text(out, ", \"short_name\": ", row->short_name);
 		print_text(out, ", \"object\": ", row->object);
 		print_count(out, ", \"instructions\": ", row->count);
 		print_count(out, ", \"estimated_instructions\": ", row->estimate);
 		print_count(out, ", \"calls\": ", row->calls);
-		if (has_cycles)
+		if (keys & KEY_CYCLES)
 			print_count(out, ", \"cycles\": ", row->cycles);
+		if (keys & KEY_TIME)
+			print_count(out, ", \"ns\": ", row->ns);
+		if (keys & KEY_INCLUSIVE)
+			print_count(out, ", \"inclusive_instructions\": ", row->inclusive);
+		if (keys & KEY_INCLUSIVE && keys & KEY_TIME)
+			print_count(out, ", \"inclusive_ns\": ", row->inclusive_ns);
 		putc_unlocked('}', out);
 	}
 	putc_unlocked(']', out);
@@ -265,7 +284,7 @@ void summary_json_print(FILE *out, const struct summary *summary, json_t *extra)
 		print_text(out, before, key);
 		fputs(": ", out);
 		if (!strcmp(key, "functions") && functions->count)
-			print_functions(out, functions, summary->has_cycles);
+			print_functions(out, functions, function_keys(summary));
 		else
 			json_dumpf(value, out, JSON_STYLE | JSON_ENCODE_ANY);
 		before = ", ";
@@ -275,7 +294,7 @@ void summary_json_print(FILE *out, const struct summary *summary, json_t *extra)
 
 void quality_json(json_t *to, const struct quality *quality)
 {
-	json_set_count(to, "schema", SCHEMA);
+	json_set_count(to, "schema", SUMMARY_SCHEMA);
 	add_losses(to, &quality->totals, true);
 	json_set_count(to, "strobed_instructions", quality->totals.strobed);
 	json_set_count(to, "missing_image", quality->totals.missing_image);

@@ -6,6 +6,8 @@
 #include "util/json.h"
 #include "analysis/summary.h"
 
+#define SUMMARY_SCHEMA 1
+
 json_t *summary_json(const struct summary *summary);
 /* Prints that, with the keys of @extra after it, as json_dumpf() would but with less work. */
 void summary_json_print(FILE *out, const struct summary *summary, json_t *extra);

@@ -1,9 +1,6 @@
 // SPDX-License-Identifier: MIT
 #include "symbols/lines.h"
 
-#include <inttypes.h>
-#include <string.h>
-
 #include "util/limits.h"
 #include "symbols/dwarf/index.h"
 #include "symbols/internal.h"
@@ -142,6 +139,7 @@ size_t image_source_frames(struct image *image, uint64_t offset, struct source_f
 			   size_t max)
 {
 	struct source_line at = image_line_at(image, offset, NULL);
+	struct symbol *symbol = symbol_function(image_symbol_at(image, offset));
 	size_t count = 0;
 
 	if (!max)
@@ -149,11 +147,13 @@ size_t image_source_frames(struct image *image, uint64_t offset, struct source_f
 	for (const struct inlined *in = image_inlined_at(image, offset, NULL); in;
 	     in = in->caller) {
 		if (count + 1 < max)
-			frames[count++] = (struct source_frame){ in->function->name, at, true };
+			frames[count++] = (struct source_frame){ in->function->name,
+								 in->function->short_name, at,
+								 true };
 		at = in->call;
 	}
-	frames[count] = (struct source_frame){ symbol_name(image, image_symbol_at(image, offset)),
-					       at };
+	frames[count] = (struct source_frame){ symbol_name(image, symbol),
+					       symbol_short_name(image, symbol), at };
 	return count + 1;
 }
 
@@ -169,11 +169,4 @@ const char *image_lines_problem(struct image *image)
 	CLEANUP(unlock_index) struct line_index *index = lock_index(image);
 
 	return index->problem;
-}
-
-char *image_source_line(struct image *image, uint64_t offset)
-{
-	struct source_line at = image_line_at(image, offset, NULL);
-
-	return at.file ? xasprintf("%s:%" PRIu32, basename(at.file), at.line) : NULL;
 }

@@ -22,7 +22,7 @@ struct source_line {
 
 /* A function as it was written, of which there may be many inlined copies. */
 struct source_function {
-	const char *name; /* demangled */
+	const char *name, *short_name; /* as from symbol_name() and symbol_short_name() */
 	const char *linkage_name; /* NULL if the compiler recorded none */
 	struct source_line declared;
 };
@@ -36,7 +36,7 @@ struct inlined {
 };
 
 struct source_frame {
-	const char *name; /* demangled, as from symbol_name() */
+	const char *name, *short_name;
 	struct source_line at;
 	bool inlined; /* into the next frame */
 };

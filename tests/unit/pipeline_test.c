@@ -142,7 +142,7 @@ static void analyses_of_call_stacks_keep_their_marks_apart(void **state)
 	CLEANUP(history_slice_free)
 	struct history_slice *slice = sample_slice(SEED, SIZE, &instructions);
 
-	calltree_init(&tree);
+	calltree_init(&tree, CALLTREE_FUNCTIONS);
 	pipeline_add(pipeline, &tree.analysis);
 	pipeline_add(pipeline, &other);
 	assert_succeeds(pipeline_start(pipeline, &slice->config, slice->spaces,

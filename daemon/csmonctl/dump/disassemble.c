@@ -7,9 +7,11 @@
 
 #include <capstone/capstone.h>
 #include <dlfcn.h>
+#include <inttypes.h>
 #include <stdio.h>
 
 #include "util/log.h"
+#include "decode/etm4/packet.h"
 
 #define ISAS (ISA_T32 + 1)
 #define QUOTE(text) #text
@@ -64,14 +66,24 @@ static cs_insn *open_isa(struct disassembler *disassembler, enum isa isa)
 	return disassembler->instructions[isa];
 }
 
-bool disassemble(struct disassembler *disassembler, enum isa isa, uint64_t address,
-		 const uint8_t *code, size_t size, struct text *text)
+struct text disassemble(struct disassembler *disassembler, enum isa isa, const struct location *at,
+			size_t size)
 {
 	cs_insn *known = disassembler->instructions[isa] ?: open_isa(disassembler, isa);
+	uint64_t address = at->address;
+	uint8_t bytes[8] = { 0 };
+	const uint8_t *code = bytes;
+	struct text text;
 
-	if (!known ||
-	    !disassembler->next(disassembler->handles[isa], &code, &size, &address, known))
-		return false;
-	snprintf(text->s, sizeof(text->s), "%-7s %s", known->mnemonic, known->op_str);
-	return true;
+	for (size_t i = 0, avail; i < MIN(size, sizeof(bytes)); i++) {
+		const uint8_t *byte = image_bytes(at->image, at->offset + i, &avail);
+
+		bytes[i] = byte ? *byte : 0;
+	}
+	if (known && disassembler->next(disassembler->handles[isa], &code, &size, &address, known))
+		snprintf(text.s, sizeof(text.s), "%-7s %s", known->mnemonic, known->op_str);
+	else
+		snprintf(text.s, sizeof(text.s), "%-7s 0x%0*" PRIx64, ".inst", (int)(2 * size),
+			 load_le64(bytes));
+	return text;
 }

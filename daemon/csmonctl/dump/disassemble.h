@@ -4,14 +4,16 @@
 #define CSMON_CSMONCTL_DUMP_DISASSEMBLE_H
 
 #include "util/text.h"
-#include "decode/event.h"
+#include "pipeline/flow.h"
 
 struct disassembler;
 
 struct disassembler *disassembler_new(void);
 void disassembler_free(struct disassembler *disassembler);
-/* False for an instruction that Capstone does not know. */
-bool disassemble(struct disassembler *disassembler, enum isa isa, uint64_t address,
-		 const uint8_t *code, size_t size, struct text *text);
+DEFINE_CLEANUP(struct disassembler *, disassembler_free)
+
+/* The @size bytes at @at.  An instruction that Capstone does not know is shown as a number. */
+struct text disassemble(struct disassembler *disassembler, enum isa isa, const struct location *at,
+			size_t size);
 
 #endif

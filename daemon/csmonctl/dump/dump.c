@@ -7,9 +7,9 @@
 
 #include "util/parse.h"
 #include "csmonctl/csmonctl.h"
+#include "csmonctl/source/select.h"
 
 #define MAX_LAST 1000000
-#define TID_DEFAULT (-1)
 
 static const char help[] =
 	"Usage: csmonctl dump INPUT (--packets | --branches | --disasm) [OPTIONS]\n\n"
@@ -20,6 +20,8 @@ static const char help[] =
 	"  --disasm     Each instruction\n"
 	"  --last N     Only the last N lines, in order of time\n"
 	"  --tid N|all  Only this thread (default: all; for a crash, the one that died)\n"
+	"  --pid N, --comm NAME\n"
+	"               Only these processes, or the threads of this name\n"
 	"  --symfs DIR  A root file system or build-ID cache with programs and symbols\n\n"
 	"Example: csmonctl dump \"$(csmonctl snapshot)\" --branches --last 20\n";
 
@@ -51,7 +53,7 @@ static const char *parse_options(int argc, char **argv, struct dump *dump)
 		{ "branches", no_argument, NULL, DUMP_BRANCHES },
 		{ "disasm", no_argument, NULL, DUMP_DISASM },
 		{ "last", required_argument, NULL, 'n' },
-		{ "tid", required_argument, NULL, 't' },
+		SELECT_OPTIONS,
 		{ "symfs", required_argument, NULL, 's' },
 		{ NULL },
 	};
@@ -61,8 +63,10 @@ static const char *parse_options(int argc, char **argv, struct dump *dump)
 	while ((option = next_option(argc, argv, "", options, help)) != -1) {
 		if (option == 'n')
 			dump->last = positive("--last", MAX_LAST);
-		else if (option == 't')
-			dump->tid = strcasecmp(optarg, "all") ? positive("--tid", INT32_MAX) : 0;
+		else if (option == OPTION_TID && !strcasecmp(optarg, "all"))
+			dump->all_threads = true;
+		else if (select_option(option, &dump->selection))
+			continue;
 		else if (option == 's')
 			symfs = optarg;
 		else if (dump->mode && (int)dump->mode != option)
@@ -72,8 +76,9 @@ static const char *parse_options(int argc, char **argv, struct dump *dump)
 	}
 	if (!dump->mode)
 		usage_error("give one of --packets, --branches and --disasm");
-	if (dump->mode == DUMP_PACKETS && dump->tid > 0)
-		usage_error("--tid works with --branches and --disasm, not with --packets");
+	if (dump->mode == DUMP_PACKETS && selected(&dump->selection))
+		usage_error(
+			"--pid, --tid and --comm work with --branches and --disasm, not with --packets");
 	return symfs;
 }
 
@@ -81,22 +86,21 @@ static void choose_thread(struct dump *dump)
 {
 	const struct trigger *trigger = &dump->input->trigger;
 
-	if (dump->tid != TID_DEFAULT)
+	if (dump->all_threads || selected(&dump->selection))
 		return;
-	dump->tid = 0;
 	if (dump->mode == DUMP_PACKETS || !trigger->kind || strcmp(trigger->kind, "crash") != 0 ||
 	    trigger->tid <= 0)
 		return;
-	dump->tid = trigger->tid;
+	dump->selection.threads = (struct task_selector){ .pids = { trigger->tid }, .nr_pids = 1 };
 	dump->user_only = true;
 	log_info("showing the user code of thread %d, which crashed; --tid all shows everything",
-		 dump->tid);
+		 trigger->tid);
 }
 
 int dump_main(int argc, char **argv)
 {
 	CLEANUP(input_close) struct input *input = NULL;
-	struct dump dump = { .tid = TID_DEFAULT };
+	struct dump dump = { 0 };
 	const char *symfs = parse_options(argc, argv, &dump);
 	int err = input_open(sole_argument(argc, argv, "INPUT"), symfs, &input);
 

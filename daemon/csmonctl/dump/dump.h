@@ -12,8 +12,8 @@ struct dump {
 	struct input *input;
 	enum dump_mode mode;
 	size_t last; /* 0 for all */
-	int32_t tid; /* 0 for all */
-	bool user_only;
+	struct selection selection;
+	bool all_threads, user_only;
 };
 
 int dump_packets(const struct dump *dump);

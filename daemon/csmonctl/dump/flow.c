@@ -23,6 +23,9 @@ struct lister {
 	struct printer *printer;
 	struct tail *tails;
 	uint64_t count;
+	/* The thread that was asked about last, or 0, and the answer. */
+	int32_t asked_tid;
+	bool is_selected;
 };
 
 static void keep(struct tail *tail, size_t last, const struct entry *entry)
@@ -38,11 +41,20 @@ static void keep(struct tail *tail, size_t last, const struct entry *entry)
 	tail->untimed += !tail->timed;
 }
 
+static bool is_selected(struct lister *lister, int32_t tid, uint64_t ns)
+{
+	if (!tid || tid != lister->asked_tid)
+		lister->is_selected = selection_has_tid(&lister->dump->selection,
+							lister->analysis.spaces, tid, ns);
+	lister->asked_tid = tid;
+	return lister->is_selected;
+}
+
 static void emit(struct lister *lister, const struct flow *flow, struct entry entry)
 {
 	const struct dump *dump = lister->dump;
 
-	if ((dump->tid && entry.tid != dump->tid) || (dump->user_only && flow->el))
+	if (!is_selected(lister, entry.tid, flow->ns) || (dump->user_only && flow->el))
 		return;
 	entry.stream = flow->stream;
 	entry.ticks = flow->ticks;
@@ -186,9 +198,15 @@ static int explain_no_output(const struct dump *dump, struct profile *profile,
 	why = summary_why_empty(&summary);
 	if (why)
 		return fail(ENODATA, "nothing was decoded from %s: %s", dump->input->path, why);
-	if (dump->tid)
+	if (dump->selection.threads.nr_pids == 1 && selector_is_empty(&dump->selection.processes) &&
+	    selector_is_empty(&dump->selection.names))
 		return fail(ENODATA, "%s holds no trace of thread %d; try --tid all",
-			    dump->input->path, dump->tid);
+			    dump->input->path, dump->selection.threads.pids[0]);
+	if (!selection_is_empty(&dump->selection)) {
+		why = selection_text(&dump->selection);
+		return fail(ENODATA, "%s holds no trace of a thread that matches %s; try --tid all",
+			    dump->input->path, why);
+	}
 	return fail(ENODATA, "%s holds no instruction trace; try --packets", dump->input->path);
 }
 

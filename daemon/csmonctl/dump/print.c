@@ -6,8 +6,8 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "symbols/symbols.h"
-#include "decode/etm4/packet.h"
+#include "symbols/lines.h"
+#include "analysis/source/code-counts.h"
 #include "csmonctl/dump/disassemble.h"
 
 struct printer {
@@ -44,12 +44,29 @@ static void print_origin(const struct printer *printer, const struct entry *entr
 		printf(" %*s  ", printer->config->clock_error_ns ? 16 : 1, "-");
 }
 
+/* As "(filter.h:8 in clamp, inlined at motor.c:21)". */
+static void print_source(const struct location *location)
+{
+	struct source_frame frames[SOURCE_MAX_FRAMES];
+	size_t count = image_source_frames(location->image, location->offset, frames,
+					   ARRAY_SIZE(frames));
+
+	if (!frames[0].at.file)
+		return;
+	for (size_t i = 0; i < count; i++) {
+		printf("%s%s:%" PRIu32, i ? ", inlined at " : " (",
+		       basename(frames[i].at.file ?: "??"), frames[i].at.line);
+		if (frames[i].inlined)
+			printf(" in %s", frames[i].short_name);
+	}
+	putchar(')');
+}
+
 static void print_location(const struct location *location)
 {
 	struct symbol *symbol = location->image ?
 					image_symbol_at(location->image, location->offset) :
 					NULL;
-	CLEANUP(free) char *line = NULL;
 
 	printf("0x%" PRIx64 " ", location->address);
 	if (!location->image) {
@@ -64,21 +81,7 @@ static void print_location(const struct location *location)
 	else
 		printf("%s+0x%" PRIx64, symbol_name(location->image, symbol),
 		       location->offset - symbol->start);
-	line = image_source_line(location->image, location->offset);
-	if (line)
-		printf(" (%s)", line);
-}
-
-/* An instruction that Capstone does not know is shown as a number. */
-static void print_instruction(struct printer *printer, enum isa isa, uint64_t address,
-			      const uint8_t *code, size_t size)
-{
-	struct text text;
-
-	if (!disassemble(printer->disassembler, isa, address, code, size, &text))
-		snprintf(text.s, sizeof(text.s), "%-7s 0x%0*" PRIx64, ".inst", (int)(2 * size),
-			 load_le64(code));
-	printf("%-40s ", text.s);
+	print_source(location);
 }
 
 static void print_code(struct printer *printer, const struct entry *entry, uint32_t skip)
@@ -86,18 +89,14 @@ static void print_code(struct printer *printer, const struct entry *entry, uint3
 	struct location location = entry->from;
 
 	for (uint32_t i = 0; i < entry->instructions; i++) {
-		uint8_t code[8] = { 0 };
-		size_t size, avail;
+		uint32_t size = entry->isa == ISA_T32 ?
+					thumb_size(location.image, location.offset) :
+					4;
 
-		for (size = 0; size < (entry->isa == ISA_T32 && code[1] < 0xe8 ? 2 : 4); size++) {
-			const uint8_t *byte = image_bytes(location.image, location.offset + size,
-							  &avail);
-
-			code[size] = byte ? *byte : 0;
-		}
 		if (i >= skip) {
 			print_origin(printer, entry);
-			print_instruction(printer, entry->isa, location.address, code, size);
+			printf("%-40s ",
+			       disassemble(printer->disassembler, entry->isa, &location, size).s);
 			print_location(&location);
 			putchar('\n');
 		}

@@ -3,8 +3,10 @@
 #include <uthash.h>
 
 #include "util/text.h"
+#include "symbols/lines.h"
 #include "process/lifetime.h"
 #include "output/export.h"
+#include "output/timeline/inlined.h"
 #include "output/timeline/states.h"
 
 /* Perfetto drops deeper slices, and their ends then close others.  One more level is for a wait. */
@@ -25,6 +27,8 @@ struct writer {
 	struct perfetto perfetto;
 	struct sched_log log;
 	struct name *names;
+	uint64_t nr_names;
+	struct inlined_slices inlined;
 	struct drawn_thread *threads;
 	size_t nr_threads;
 	uint32_t *gap_tracks; /* one for each stream, then one for each sink */
@@ -72,6 +76,12 @@ static struct writer *writer_of(struct analysis *analysis)
 	return container_of(analysis, struct writer, analysis);
 }
 
+/* Of the top frame's slice. */
+static size_t slice_depth(struct writer *writer, struct stack *stack)
+{
+	return stack->depth + inlined_slices_open(&writer->inlined, track_of(writer, stack));
+}
+
 static void enter(struct analysis *analysis, struct stack *stack, struct frame *frame)
 {
 	uintptr_t key = (uintptr_t)frame->function + frame->uncertain;
@@ -79,7 +89,7 @@ static void enter(struct analysis *analysis, struct stack *stack, struct frame *
 	CLEANUP(free) char *text = NULL;
 	struct name *known;
 
-	if (stack->depth > MAX_SLICE_DEPTH) {
+	if (slice_depth(writer, stack) > MAX_SLICE_DEPTH) {
 		writer->too_deep = true;
 		return;
 	}
@@ -88,7 +98,7 @@ static void enter(struct analysis *analysis, struct stack *stack, struct frame *
 		CLEANUP(free) char *label = function_short_label(frame->function);
 
 		known = xcalloc(1, sizeof(*known));
-		*known = (struct name){ key, HASH_COUNT(writer->names) + 1 };
+		*known = (struct name){ key, ++writer->nr_names };
 		HASH_ADD(hh, writer->names, key, sizeof(key), known);
 		text = xasprintf("%s%s", label, frame->uncertain ? " [uncertain]" : "");
 	}
@@ -127,14 +137,26 @@ static void leave(struct analysis *analysis, struct stack *stack, struct frame *
 	}
 	if (stack->depth == 1)
 		writer->last_asleep = NULL;
-	if (stack->depth <= MAX_SLICE_DEPTH)
+	inlined_slices_leave(&writer->inlined, track_of(writer, stack), stack,
+			     time_of(writer, stack));
+	if (slice_depth(writer, stack) <= MAX_SLICE_DEPTH)
 		perfetto_event(&writer->perfetto, track_of(writer, stack),
 			       &(struct slice_event){ SLICE_END, time_of(writer, stack) });
 }
 
+static bool wants_runs(struct analysis *analysis, struct image *image)
+{
+	return writer_of(analysis)->job->detail != CALLTREE_FUNCTIONS && image_has_lines(image);
+}
+
 static void ran(struct analysis *analysis, struct stack *stack, uint32_t instructions)
 {
-	writer_of(analysis)->instructions += instructions;
+	struct writer *writer = writer_of(analysis);
+
+	writer->instructions += instructions;
+	if (writer->job->detail != CALLTREE_FUNCTIONS)
+		inlined_slices_run(&writer->inlined, track_of(writer, stack), stack,
+				   time_of(writer, stack), writer->job->timed);
 }
 
 static void waited(struct analysis *analysis, struct stack *stack, uint64_t since_ns)
@@ -236,6 +258,7 @@ static void put_remarks(struct writer *writer)
 static const struct analysis_ops perfetto_ops = {
 	.enter = enter,
 	.leave = leave,
+	.wants_runs = wants_runs,
 	.ran = ran,
 	.waited = waited,
 	.cut = cut,
@@ -251,6 +274,8 @@ int export_perfetto(struct export_job *job)
 	struct name *name, *next;
 	int err;
 
+	writer.inlined = (struct inlined_slices){ &writer.perfetto, &writer.nr_names,
+						  MAX_SLICE_DEPTH };
 	if (job->timed)
 		states_read(job->input, &writer.log);
 	writer.gap_tracks = xcalloc(config->nr_streams + config->nr_sinks, sizeof(uint32_t));
@@ -266,6 +291,7 @@ int export_perfetto(struct export_job *job)
 	}
 	free(writer.gap_tracks);
 	free(writer.threads);
+	inlined_slices_clear(&writer.inlined);
 	sched_log_clear(&writer.log);
 	perfetto_clear(&writer.perfetto);
 	return err;

@@ -118,15 +118,17 @@ struct source_line index_place(struct line_index *index, Dwarf_Die *die, unsigne
 	return place;
 }
 
-/* Follows the references called @name for as long as there is one. */
-static Dwarf_Die follow(Dwarf_Die die, unsigned int name)
+/* Follows the references called @name until there is none, or to a DIE that has @wanted. */
+static Dwarf_Die follow(Dwarf_Die die, unsigned int name, unsigned int wanted)
 {
 	Dwarf_Attribute attribute;
 	Dwarf_Die next;
 
-	for (int i = 0;
-	     i < MAX_ORIGINS && dwarf_formref_die(dwarf_attr(&die, name, &attribute), &next); i++)
+	for (int i = 0; i < MAX_ORIGINS && !(wanted && dwarf_hasattr(&die, wanted)); i++) {
+		if (!dwarf_formref_die(dwarf_attr(&die, name, &attribute), &next))
+			break;
 		die = next;
+	}
 	return die;
 }
 
@@ -158,7 +160,7 @@ static const char *qualifier(Dwarf_Die *scope)
 /* GCC records no linkage name for a C++ function that is local to its file. */
 static char *qualified_name(Dwarf_Die *die, const char *name)
 {
-	Dwarf_Die declaration = follow(*die, DW_AT_specification), scope;
+	Dwarf_Die declaration = follow(*die, DW_AT_specification, 0), scope;
 	CLEANUP(free) char *prefix = xstrdup("");
 	int language = dwarf_diecu(&declaration, &scope, NULL, NULL) ? dwarf_srclang(&scope) :
 								       DW_LANG_C;
@@ -183,13 +185,14 @@ static struct source_function read_function(struct line_index *index, Dwarf_Die 
 					   string_of(die, DW_AT_MIPS_linkage_name);
 	const char *name = string_of(die, DW_AT_name);
 	CLEANUP(free) char *shown = linkage_name ? demangle(linkage_name, true) : NULL;
+	bool mangled = shown;
 
-	if (!shown && name)
-		shown = qualified_name(die, name);
+	if (!shown)
+		shown = name ? qualified_name(die, name) : xstrdup(linkage_name ?: SYMBOL_UNKNOWN);
 	return (struct source_function){
-		.name = index_own(index, text_printable(shown		     ?:
-								linkage_name ?:
-									       SYMBOL_UNKNOWN)),
+		.name = index_own(index, text_printable(shown)),
+		.short_name = index_own(index,
+					mangled ? name_short(linkage_name) : name_shorten(shown)),
 		.linkage_name = linkage_name ? index_own(index, text_printable(linkage_name)) :
 					       NULL,
 		.declared = index_place(index, die, DW_AT_decl_file, DW_AT_decl_line),
@@ -198,7 +201,8 @@ static struct source_function read_function(struct line_index *index, Dwarf_Die 
 
 const struct source_function *index_function(struct line_index *index, Dwarf_Die *die)
 {
-	Dwarf_Die origin = follow(*die, DW_AT_abstract_origin);
+	/* GCC gives each variant of a constructor a linkage name of its own, and one origin. */
+	Dwarf_Die origin = follow(*die, DW_AT_abstract_origin, DW_AT_linkage_name);
 	struct known_function *known;
 
 	HASH_FIND_PTR(index->functions, &origin.addr, known);
