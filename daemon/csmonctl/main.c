@@ -25,6 +25,8 @@ static const struct command {
 	{ "watch", watch_main, "Time a function's calls, and save the trace of slow ones" },
 	{ "explain", explain_main, "Say why a call or cycle in a snapshot was slow" },
 	{ "report", report_main, "Print the statistics of a stored capture" },
+	{ "annotate", annotate_main, "Print a function's source and instructions, with counts" },
+	{ "diff", diff_main, "Compare two stored captures by function" },
 	{ "dump", dump_main, "List the packets, branches or instructions of a stored capture" },
 	{ "export", export_main, "Convert a stored capture for viewers and compilers" },
 };
