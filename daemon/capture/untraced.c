@@ -5,9 +5,11 @@
 #include <unistd.h>
 
 #include "util/log.h"
+#include "process/lineage.h"
 #include "pipeline/occupancy.h"
 
 #define REFRESH_NS NSEC_PER_SEC
+#define MAX_CHOSEN 256
 #define LEFT_OUT "capture.cpus or --cpus leaves the CPU out"
 /* So many of the latest are remembered, for the children that they had by then. */
 #define MAX_REJOINED 64
@@ -28,13 +30,16 @@ struct untraced_finder {
 	struct source *source;
 	struct addr_spaces *spaces;
 	const struct capture_settings *settings;
-	struct task_selector selector;
 	bool only_command;
 
 	struct occupancy *cpus;
 	int nr_cpus;
 	uint64_t refreshed_ns;
 	struct visit *visits;
+	struct chosen {
+		int32_t pid;
+		uint64_t born_ns, until_ns;
+	} chosen[MAX_CHOSEN];
 
 	struct rejoined {
 		int32_t pid;
@@ -78,7 +83,6 @@ struct untraced_finder *untraced_finder_new(struct source *source, struct addr_s
 	finder->spaces = spaces;
 	finder->settings = settings;
 	finder->only_command = only_command;
-	settings_selector(settings, &finder->selector);
 	finder->nr_cpus = (int)MIN(sysconf(_SC_NPROCESSORS_CONF), CPU_SETSIZE);
 	finder->cpus = xcalloc(finder->nr_cpus, sizeof(*finder->cpus));
 	refresh_cpus(finder);
@@ -197,16 +201,23 @@ void untraced_finder_add(struct untraced_finder *finder, const struct record *re
 		add_chunk(finder, record->chunk);
 }
 
-static bool runs_user_code(const struct process *process)
+/* Asking looks in /proc, so a yes stands for a while. */
+static bool is_chosen(struct untraced_finder *finder, const struct process *process,
+		      uint64_t time_ns)
 {
-	size_t count;
+	struct chosen *known = &finder->chosen[(uint32_t)process->pid % MAX_CHOSEN];
 
-	free(process_regions(process, &count));
-	return count;
+	if (known->pid == process->pid && known->born_ns == process->born_ns &&
+	    time_ns < known->until_ns)
+		return true;
+	if (!process_is_chosen(finder->spaces, process))
+		return false;
+	*known = (struct chosen){ process->pid, process->born_ns, time_ns + REFRESH_NS };
+	return true;
 }
 
 /* The process of the thread that had @tid at @time_ns, if that was asked for. */
-static const struct process *asked_for(const struct untraced_finder *finder, int32_t tid,
+static const struct process *asked_for(struct untraced_finder *finder, int32_t tid,
 				       uint64_t time_ns)
 {
 	const struct thread *thread;
@@ -216,15 +227,12 @@ static const struct process *asked_for(const struct untraced_finder *finder, int
 		return NULL;
 	if (finder->only_command)
 		return thread->process;
-	if (thread->process->pid == getpid() ||
-	    !process_matches(&finder->selector, thread->process))
+	if (finder->settings->levels == LEVELS_USER && !process_has_code(thread->process))
 		return NULL;
-	return finder->settings->levels != LEVELS_USER || runs_user_code(thread->process) ?
-		       thread->process :
-		       NULL;
+	return is_chosen(finder, thread->process, time_ns) ? thread->process : NULL;
 }
 
-static void report_visit(const struct untraced_finder *finder, const struct visit *visit,
+static void report_visit(struct untraced_finder *finder, const struct visit *visit,
 			 struct record_list *sideband)
 {
 	const struct process *process = asked_for(finder, visit->key.tid, visit->from_ns);

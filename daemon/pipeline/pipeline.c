@@ -291,7 +291,7 @@ static void add_untraced(struct pipeline *pipeline, const struct record *record)
 	if (pipeline->selection && record->tid != TID_UNKNOWN &&
 	    !selects(pipeline, record->tid, record->time_ns))
 		return;
-	addr_spaces_thread(pipeline->spaces, record->tid, record->time_ns, &thread);
+	addr_spaces_peek_thread(pipeline->spaces, record->tid, record->time_ns, &thread);
 	untraced_runs_add(&pipeline->untraced_runs, record, thread.process_comm);
 	pipeline->untraced++;
 }
