@@ -80,6 +80,7 @@ void quality_merge(struct quality *to, const struct quality *from)
 {
 	totals_add(&to->totals, &from->totals, 1);
 	to->incomplete |= from->incomplete;
+	to->whole_pid = to->whole_pid ?: from->whole_pid;
 	for (size_t i = 0; i < from->nr_warnings; i++)
 		add_warning(to, from->warnings[i]);
 }
@@ -119,7 +120,7 @@ bool quality_exact_in(const struct quality *quality, const struct totals *part)
 	if (!part->instructions && !part->messages)
 		return false;
 	return !totals_lost_trace(part) && !part->strobed && !part->missing_image &&
-	       !part->untraced && !quality->incomplete;
+	       !part->untraced && !quality->incomplete && !quality->whole_pid;
 }
 
 bool quality_exact(const struct quality *quality)

@@ -34,6 +34,7 @@ bool totals_lost_trace(const struct totals *totals);
 struct quality {
 	struct totals totals;
 	bool incomplete; /* something is missing that no total shows; a warning says what */
+	int32_t whole_pid; /* unless 0, trace of all other processes was left out on purpose */
 	char **warnings; /* printable, each one once, and only a few */
 	size_t nr_warnings;
 };

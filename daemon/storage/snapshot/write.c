@@ -105,6 +105,8 @@ static void quality_to_json(const struct snapshot_writer *writer, const struct q
 	quality_merge(&quality, given);
 	json_set_texts(manifest, "warnings", quality.warnings, quality.nr_warnings);
 	json_object_set_new(manifest, "incomplete", json_boolean(quality.incomplete));
+	if (quality.whole_pid)
+		json_set_count(manifest, "whole_pid", quality.whole_pid);
 }
 
 /* All that depends on where the trace ends.  It changes nothing in @head, and may be repeated. */
