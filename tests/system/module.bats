@@ -33,7 +33,9 @@ setup_file() {
 
 		for name in csmond csmonctl other; do cp /usr/local/bin/churn "/tmp/$name"; done
 		tapped named cpus=3 -- 'taskset -c 3 /tmp/csmond 500000; taskset -c 3 /tmp/csmonctl 500000'
-		tapped unnamed cpus=3 -- 'taskset -c 3 /tmp/other 500000'
+		cp /tmp/other /usr/local/bin/csmonctl
+		ln -s /usr/local/bin/csmonctl /tmp/alias
+		tapped own cpus=3 -- 'taskset -c 3 /tmp/alias 500000'
 		cp /bin/dash /tmp/parent
 		tapped children comm=parent -- '/tmp/parent -c "churn 100000; :"; /tmp/other 500000'
 		tapped cgroup cgroup=robot/arm -- 'churn 500000; mkdir -p /sys/fs/cgroup/robot/arm/joint
@@ -126,11 +128,11 @@ setup_file() {
 }
 
 # churn emits over 5 bytes a call. Starting it, and the shell around it, emit far less than 1 MB.
-@test "programs named csmond and csmonctl are not traced" {
-	tapped_step named
+@test "the installed csmonctl is not traced under any name, and others with its name are" {
+	tapped_step own
 	holds '.bytes > 0 and .bytes < 1500000'
-	tapped_step unnamed
-	holds '.bytes > 2000000'
+	tapped_step named
+	holds '.bytes > 4000000'
 }
 
 @test "the comm filter traces a process from its exec on, with its children, and no other" {

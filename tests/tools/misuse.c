@@ -102,7 +102,7 @@ static int span_ioctl(unsigned long command, uint64_t offset, uint64_t size)
 
 static void try_bad_tokens(void)
 {
-	for (int command = CSMON_CMD_TOPOLOGY; command <= CSMON_CMD_STROBE; command++) {
+	for (int command = CSMON_CMD_TOPOLOGY; command <= CSMON_CMD_SELECT; command++) {
 		if (command == CSMON_CMD_FAULT)
 			continue;
 		EXPECT(EPERM, send_with(0, command, NO_ATTRIBUTE));
@@ -132,6 +132,11 @@ static void try_bad_sizes(void)
 	}
 	EXPECT(EINVAL, configure(CSMON_A_COMM, "", 1));
 	EXPECT(EINVAL, configure(CSMON_A_COMM, "sixteen letters.", 17));
+	EXPECT(EINVAL, configure(CSMON_A_COMMS, ones, sizeof(struct csmon_comm)));
+	EXPECT(EINVAL, configure(CSMON_A_COMMS, VALUE(struct csmon_comm, "")));
+	EXPECT(EINVAL, configure(CSMON_A_COMMS, "short", 6));
+	EXPECT(EINVAL, configure(CSMON_A_COMMS, ones, sizeof(ones)));
+	EXPECT(EINVAL, configure(CSMON_A_PROGRAMS, ones, sizeof(ones)));
 }
 
 static void try_bad_values(int error)
@@ -150,6 +155,8 @@ static void try_bad_values(int error)
 	EXPECT(error, configure(CSMON_A_PIDS, VALUE(int32_t, 0)));
 	EXPECT(error, configure(CSMON_A_PIDS, VALUE(int32_t, -1)));
 	EXPECT(error, configure(CSMON_A_PIDS, VALUE(int32_t, INT32_MAX)));
+	EXPECT(error, configure(CSMON_A_PROGRAMS, VALUE(int32_t, -1)));
+	EXPECT(error, configure(CSMON_A_PROGRAMS, VALUE(int32_t, device)));
 	EXPECT(error, configure(CSMON_A_CGROUP, deep, sizeof(deep)));
 	EXPECT(error, configure(CSMON_A_RANGES, VALUE(struct csmon_range, 8, 8)));
 	EXPECT(error, configure(CSMON_A_RANGES, VALUE(struct csmon_range, UINT64_MAX, 0)));
@@ -206,6 +213,9 @@ static void try_state(const char *name, int next)
 		if (command != next && (command != CSMON_CMD_FLUSH || next != CSMON_CMD_STOP))
 			EXPECT(EBADFD, send_command(command));
 	try_strobes(next == CSMON_CMD_START || next == CSMON_CMD_STOP ? 0 : EBADFD);
+	/* This capture traces every process, so none can be added. */
+	EXPECT(next == CSMON_CMD_START ? EINVAL : EBADFD,
+	       send_with(sizeof(hello.token), CSMON_CMD_SELECT, CSMON_A_PIDS, VALUE(int32_t, 1)));
 	try_spans_while_none_is_held();
 	EXPECT(0, send_command(CSMON_CMD_TOPOLOGY));
 	EXPECT(0, send_command(CSMON_CMD_STATUS));

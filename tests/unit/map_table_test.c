@@ -2,6 +2,8 @@
 /* Shared and indexed mappings, against a model in which each process has a plain list. */
 #include "support/unit.h"
 
+#include <unistd.h>
+
 #include "util/limits.h"
 #include "process/process.h"
 #include "support/sample.h"
@@ -187,18 +189,20 @@ static void forks_share_their_mappings_though_both_sides_map_more(void **state)
 
 	for (int i = 0; i < 400; i++)
 		map(0, 1, 10 + i, 1, files[0]);
-	for (int pid = 2; pid < 3002; pid++) {
+	for (int pid = 2; pid < 6002; pid++) {
 		map(10 * pid, 1, 1, 1, files[pid % 2]);
 		assert_succeeds(addr_spaces_fork(spaces, 10 * pid + 1, pid, pid, 1, 1));
 		map(10 * pid + 2, pid, 2, 1, files[2]);
 		addr_spaces_exit(spaces, 10 * pid + 5, pid);
 	}
-	assert_int_equal(spaces->nr_regions, 400 + 2 * 3000);
+	assert_int_equal(spaces->nr_regions, 400 + 2 * 6000);
 	input = stored("forks");
-	assert_int_equal(input->spaces->nr_regions, 2 * 400 + 3 * 3000);
+	assert_int_equal(input->spaces->nr_regions, 2 * 400 + 3 * 6000);
 	assert_string_equal(in(input->spaces, 2001, 0, TIME_NEVER, 1), "b");
-	assert_string_equal(in(input->spaces, 2001, 0, TIME_NEVER, 409), "a");
-	addr_spaces_forget(spaces, 40000);
+	assert_string_equal(in(input->spaces, 6000, 0, TIME_NEVER, 1), "a");
+	assert_string_equal(in(input->spaces, 6000, 0, TIME_NEVER, 409), "a");
+	assert_int_equal(access(scratch_path("forks/processes.jsonl"), R_OK), 0);
+	addr_spaces_forget(spaces, 70000);
 	assert_int_equal(spaces->nr_regions, 401);
 }
 
