@@ -86,11 +86,26 @@ static void find_pid(struct lineage *lineage, struct thread *thread)
 	thread->process->reasons.pids |= slot;
 }
 
+/* Those of the present filter, and those of the one before that @filter brings back. */
+static struct reasons slots_to_keep(const struct lineage *lineage,
+				    const struct task_selector *filter)
+{
+	struct reasons kept = lineage->current;
+
+	for (size_t i = 0; i < filter->nr_pids; i++)
+		kept.pids |= pid_slot(lineage, filter->pids[i]);
+	for (int slot = 0; slot < SLOTS; slot++) {
+		if (selector_has_comm(filter, lineage->names[slot]))
+			kept.names |= BIT(slot) & lineage->in_use.names;
+	}
+	return kept;
+}
+
 static void change_slots(struct addr_spaces *spaces, const struct task_selector *filter)
 {
 	struct lineage *lineage = spaces->lineage;
 	CLEANUP(free) char *names = xstrdup(filter->comm);
-	const struct reasons kept = lineage->current;
+	const struct reasons kept = slots_to_keep(lineage, filter);
 	char *state;
 
 	lineage->in_use = kept;
@@ -197,8 +212,8 @@ void lineage_interrupt(struct lineage *lineage, const struct process *alive, uin
 		return;
 	lineage->nr_survivors = 0;
 	for (const struct process *p = alive; p; p = p->hh.next)
-		*APPEND(lineage->survivors, lineage->nr_survivors) =
-			(struct survivor){ p->pid, p->reasons };
+		*APPEND(lineage->survivors,
+			lineage->nr_survivors) = (struct survivor){ p->pid, p->reasons };
 	qsort(lineage->survivors, lineage->nr_survivors, sizeof(*lineage->survivors), by_pid);
 	lineage->lost_until_ns = until_ns;
 }
@@ -217,11 +232,12 @@ static struct reasons recover(const struct lineage *lineage, int32_t pid)
 	uint64_t names = 0;
 
 	for (int i = 0; pid > 0 && i < MAX_GENERATIONS; i++) {
-		const struct survivor *known = bsearch(&pid, lineage->survivors,
-						       lineage->nr_survivors, sizeof(*known), by_pid);
+		const struct survivor *known = bsearch(
+			&pid, lineage->survivors, lineage->nr_survivors, sizeof(*known), by_pid);
 
 		if (known)
-			return (struct reasons){ known->reasons.pids, known->reasons.names | names };
+			return (struct reasons){ known->reasons.pids,
+						 known->reasons.names | names };
 		pid = proc_parent(pid);
 		names |= name_slot_now(lineage, pid);
 	}
@@ -260,4 +276,13 @@ void lineage_free(struct lineage *lineage)
 	if (lineage)
 		free(lineage->survivors);
 	free(lineage);
+}
+
+struct addr_spaces *addr_spaces_new_after(struct addr_spaces *old)
+{
+	struct addr_spaces *spaces = addr_spaces_new();
+
+	spaces->lineage = lineage_copy(old->lineage);
+	lineage_interrupt(spaces->lineage, old->alive, 0);
+	return spaces;
 }

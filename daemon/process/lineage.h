@@ -15,6 +15,8 @@
  * before, if only an empty one.
  */
 bool addr_spaces_follow(struct addr_spaces *spaces, const struct task_selector *filter);
+/* Empty address spaces, in which what @old has chosen is chosen again once it is read from /proc. */
+struct addr_spaces *addr_spaces_new_after(struct addr_spaces *old);
 /* Whether a filter has named @pid and found it.  It may have ended since, and left children. */
 bool addr_spaces_followed(struct addr_spaces *spaces, int32_t pid);
 
