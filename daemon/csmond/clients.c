@@ -58,7 +58,7 @@ static bool is_owner(const struct client *client)
 static int serve_snapshot(struct client *client, const json_t *request)
 {
 	struct service *service = client->service;
-	const struct session *session = service->monitor->session;
+	const struct session *session = service->session;
 	struct save_job job = { .stream = json_is_true(json_object_get(request, "stream")) };
 	CLEANUP(close) int fd = fcntl(client->fd, F_DUPFD_CLOEXEC, 0);
 	int err;
