@@ -94,6 +94,9 @@ enum csmon_gap {
 
 #define CSMON_CHUNK_MAGIC	0x4b4e4843	/* "CHNK" */
 #define CSMON_CHUNK_RESTART	0x1		/* not contiguous with the previous chunk */
+/* These two are set only while guests are kept apart: see CSMON_A_READER. */
+#define CSMON_CHUNK_GUESTS	0x2		/* a guest may have run since the previous chunk */
+#define CSMON_CHUNK_GUESTS_WHOLE 0x4		/* its gaps took nothing from the guests */
 
 /*
  * While the reader keeps up, each buffer yields a chunk at least every 250 ms, if only an empty
@@ -350,6 +353,7 @@ enum csmon_command {
 	CSMON_CMD_FAULT,	/* multicast by the module, with CSMON_A_PROBLEM */
 	CSMON_CMD_STROBE,	/* takes CSMON_A_STROBES; see struct csmon_strobe */
 	CSMON_CMD_SELECT,	/* takes CSMON_A_PIDS; see CSMON_A_SELECT */
+	CSMON_CMD_GUESTS,	/* see CSMON_A_READER */
 };
 
 enum csmon_attribute {
@@ -416,7 +420,21 @@ enum csmon_attribute {
 	 */
 	CSMON_A_SELECT,
 
-	CSMON_A_MAX = CSMON_A_SELECT
+	/*
+	 * s32: the process of a second user, to whom the opener passes trace.  CSMON_CMD_GUESTS
+	 * takes it while the capture runs, and no longer traces it.  It traces the processes in
+	 * CSMON_A_PIDS besides, with the children that they start: these are the guests.  Each such
+	 * command replaces the one before, and forces a sync point on every unit.  ESRCH: a guest
+	 * is not running, and there are none now.
+	 *
+	 * A CSMON_A_MAX_STALL other than 0 keeps them apart: no sync interval holds the trace of
+	 * both a guest and another task, and each swap holds their CPUs, isolated or not, for up to
+	 * so long.  No other CPU is held for them, but its trace is paused if it would overrun
+	 * the sink.
+	 */
+	CSMON_A_READER,
+
+	CSMON_A_MAX = CSMON_A_READER
 };
 
 #define CSMON_LEVEL_USER	0x1

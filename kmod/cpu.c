@@ -71,7 +71,7 @@ void csmon_cpu_resume(struct csmon_cpu *cpu)
 
 	if (!cpu->task_traced)
 		return;
-	if (!READ_ONCE(cpu->sink->running)) {
+	if (!READ_ONCE(cpu->sink->running) || (READ_ONCE(cpu->sink->crowded) && !cpu->guest)) {
 		run_tracer_op(cpu, csmon_tracer_pause);
 		return;
 	}
@@ -135,13 +135,28 @@ static bool may_stay_on(const struct csmon_cpu *cpu)
 	return !csmon_tracer_emits_in_kernel(&cpu->tracer) && !csmon_sink_is_quiesced(cpu->sink);
 }
 
+/* So that each of a guest's timeslices is a whole number of sync intervals. */
+static void change_guest(struct csmon_cpu *cpu, bool guest)
+{
+	if (cpu->tracer.enabled) {
+		csmon_hold_enter(cpu);
+		run_tracer_op(cpu, csmon_tracer_disable);
+	}
+	csmon_hold_leave(cpu);
+	WRITE_ONCE(cpu->guest, guest);
+}
+
 void csmon_cpu_switch(struct csmon_cpu *cpu, const struct task_struct *task,
 		      enum csmon_verdict verdict)
 {
+	bool guest = verdict == CSMON_VERDICT_GUEST && !cpu->probes_only;
 	const struct csmon_config *config = cpu->tracer.config;
 
 	save_thread(cpu);
-	cpu->task_traced = cpu->live && !cpu->probes_only && verdict == CSMON_VERDICT_TRACE;
+	if (cpu->guest || guest)
+		change_guest(cpu, guest);
+	cpu->task_traced = cpu->live && !cpu->probes_only &&
+			   (guest || verdict == CSMON_VERDICT_TRACE);
 	if (cpu->task_traced) {
 		WRITE_ONCE(cpu->tid, task->pid);
 		cpu->born_ns = task->start_time;
@@ -163,6 +178,9 @@ static void handle_ipi(void *info)
 
 	csmon_hold_handle_ipi(cpu);
 	csmon_cpu_resume(cpu);
+	/* Another CPU may have left a swap to this one. */
+	if (cpu->guest && cpu->task_traced)
+		csmon_sink_poll(cpu->sink, cpu);
 }
 
 void csmon_cpu_init(struct csmon_cpu *cpu, unsigned int number, struct csmon_gate *gate,

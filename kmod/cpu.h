@@ -17,6 +17,7 @@
 
 enum csmon_verdict {
 	CSMON_VERDICT_TRACE,
+	CSMON_VERDICT_GUEST,		/* traced, and kept apart from other tasks */
 	CSMON_VERDICT_EXCLUDE,
 	CSMON_VERDICT_DONT_CARE,	/* never at a traced level: the unit may stay as it is */
 };
@@ -35,6 +36,8 @@ struct csmon_cpu {
 	bool live;			/* started, and not stopped since */
 	bool suspended_for_idle;	/* and its unit not programmed since */
 	bool task_traced;		/* the running task is to be traced */
+	bool guest;			/* and is a guest that is kept apart */
+	bool verdict_is_stale;		/* under csmon_lock: see guests.c */
 	pid_t tid;			/* of that task; valid if ->task_traced */
 	u64 born_ns;			/* likewise */
 	struct csmon_phase phases[CSMON_MAX_STROBES];	/* one for each entry of the table */
@@ -44,6 +47,7 @@ struct csmon_cpu {
 
 	/* See hold.c. */
 	unsigned long activity_seq;
+	unsigned long guest_seq;
 	unsigned long held_seq;
 	unsigned long ipi_pending;	/* set by any CPU */
 	call_single_data_t csd;

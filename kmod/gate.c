@@ -140,15 +140,15 @@ static enum csmon_verdict match_task(const struct csmon_gate *gate, struct task_
 				     const char *name)
 {
 	const struct csmon_config *config = gate->config;
+	enum csmon_verdict verdict = CSMON_VERDICT_EXCLUDE;
 
 	/* Never trace a reader: decoding generates more trace than it consumes. */
 	if (is_reader(gate, task))
 		return CSMON_VERDICT_EXCLUDE;
-	if (!gate->selected && !config->cgroup[0])
-		return CSMON_VERDICT_TRACE;
-	if (is_selected(gate, task, name) || (config->cgroup[0] && is_in_cgroup(gate, task)))
-		return CSMON_VERDICT_TRACE;
-	return CSMON_VERDICT_EXCLUDE;
+	if ((!gate->selected && !config->cgroup[0]) || is_selected(gate, task, name) ||
+	    (config->cgroup[0] && is_in_cgroup(gate, task)))
+		verdict = CSMON_VERDICT_TRACE;
+	return csmon_guests_verdict(&gate->guests, task, verdict);
 }
 
 enum csmon_verdict csmon_gate_verdict(const struct csmon_gate *gate, struct task_struct *task)
@@ -229,7 +229,7 @@ static void probe_rename(void *data, struct task_struct *task, const char *name)
 		enum csmon_verdict verdict = match_task(gate, task, name);
 
 		if (task == task->group_leader ||
-		    cpu->task_traced != (verdict == CSMON_VERDICT_TRACE))
+		    cpu->task_traced != (verdict != CSMON_VERDICT_EXCLUDE))
 			csmon_cpu_switch(cpu, task, verdict);
 	}
 	rcu_read_unlock();
@@ -241,6 +241,7 @@ static void probe_fork(void *data, struct task_struct *parent, struct task_struc
 {
 	struct csmon_gate *gate = data;
 
+	csmon_guests_fork(&gate->guests, parent, child);
 	if (gate->toggled)
 		clear_bit(child->pid, gate->toggled);
 	if (gate->renamed)
@@ -375,6 +376,7 @@ void csmon_gate_close(struct csmon_gate *gate)
 	kfree(gate->rechecks);
 	while (gate->nr_programs)
 		fput(gate->programs[--gate->nr_programs]);
+	csmon_guests_free(&gate->guests);
 	vfree(gate->selected);
 	vfree(gate->renamed);
 	vfree(gate->toggled);

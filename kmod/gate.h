@@ -5,6 +5,7 @@
 
 #include "config.h"
 #include "cpu.h"
+#include "guests.h"
 
 #define CSMON_CGROUP_DEPTH 32
 
@@ -14,6 +15,7 @@ struct csmon_gate {
 	struct pid *opener;
 	struct file *programs[CSMON_MAX_PROGRAMS];
 	unsigned int nr_programs;
+	struct csmon_guests guests;
 	struct csmon_recheck *rechecks;	/* one for each CPU, if there are names */
 
 	/* Bitmaps over all possible PIDs, so that the probes need no lock and cannot run out. */

@@ -12,6 +12,9 @@
  * At least one side sees the other's write.  A CPU enters with its run queue locked, so its wait
  * must be short: it spins only while ->entry_blocked is set, and a swap sets that only once it is
  * waiting for no other CPU.
+ *
+ * ->guest_seq counts in the same way, for the time in which the CPU runs a guest.  A CPU leaves
+ * before it changes ->guest.
  */
 #include <linux/delay.h>
 
@@ -25,15 +28,32 @@ static bool is_active(unsigned long seq)
 }
 
 /* Spins once.  At the longest stall allowed, flags the timeout to the swap and returns false. */
-static bool keep_waiting(struct csmon_sink *sink, u64 since_ns)
+static bool keep_waiting(struct csmon_cpu *cpu, u64 since_ns)
 {
+	struct csmon_sink *sink = cpu->sink;
+	u32 limit_ns = cpu->guest ? READ_ONCE(sink->guest_stall_ns) : sink->config->max_stall_ns;
+
 	cpu_relax();
-	if (ktime_get_ns() - since_ns < sink->config->max_stall_ns)
+	if (ktime_get_ns() - since_ns < limit_ns)
 		return true;
 	WRITE_ONCE(sink->hold.timed_out, true);
+	if (cpu->guest)
+		WRITE_ONCE(sink->hold.guest_timed_out, true);
 	/* Order the flag before any new trace.  Pairs with the barrier in csmon_hold_end(). */
 	mb();
 	return false;
+}
+
+static bool is_exempt(const struct csmon_cpu *cpu)
+{
+	return !cpu->guest && READ_ONCE(cpu->sink->hold.guests_only);
+}
+
+static void count_activity(struct csmon_cpu *cpu)
+{
+	WRITE_ONCE(cpu->activity_seq, cpu->activity_seq + 1);
+	if (cpu->guest)
+		WRITE_ONCE(cpu->guest_seq, cpu->guest_seq + 1);
 }
 
 void csmon_hold_enter(struct csmon_cpu *cpu)
@@ -43,15 +63,15 @@ void csmon_hold_enter(struct csmon_cpu *cpu)
 
 	if (is_active(cpu->activity_seq))
 		return;
-	WRITE_ONCE(cpu->activity_seq, cpu->activity_seq + 1);
+	count_activity(cpu);
 	/* (A).  Pairs with (B) in csmon_hold_activity(), csmon_hold_begin() and kick(). */
 	smp_mb();
 	/* Proceed only once the ETR runs again.  Pairs with the release in csmon_hold_end(). */
-	if (!smp_load_acquire(&hold->entry_blocked))
+	if (!smp_load_acquire(&hold->entry_blocked) || is_exempt(cpu))
 		return;
 	since_ns = ktime_get_ns();
 	/* Same pairing as above. */
-	while (smp_load_acquire(&hold->entry_blocked) && keep_waiting(cpu->sink, since_ns))
+	while (smp_load_acquire(&hold->entry_blocked) && keep_waiting(cpu, since_ns))
 		;
 	csmon_cpu_note_stall(cpu, since_ns);
 }
@@ -62,7 +82,7 @@ void csmon_hold_leave(struct csmon_cpu *cpu)
 		return;
 	/* Our trace must reach the unit before a swap can flush.  Pairs with (B). */
 	mb();
-	WRITE_ONCE(cpu->activity_seq, cpu->activity_seq + 1);
+	count_activity(cpu);
 }
 
 void csmon_hold_handle_ipi(struct csmon_cpu *cpu)
@@ -73,9 +93,10 @@ void csmon_hold_handle_ipi(struct csmon_cpu *cpu)
 
 	/* Fully ordered, so we see the sender's writes.  Pairs with the xchg() in send_ipi(). */
 	xchg(&cpu->ipi_pending, 0);
-	seq = READ_ONCE(hold->seq);
+	/* So that ->guests_only is not older.  Pairs with the release in csmon_hold_begin(). */
+	seq = smp_load_acquire(&hold->seq);
 	/* The swap may have sent a second IPI before it saw this CPU held. */
-	if (!(seq & 1) || cpu->held_seq == seq)
+	if (!(seq & 1) || cpu->held_seq == seq || is_exempt(cpu))
 		return;
 
 	since_ns = ktime_get_ns();
@@ -84,7 +105,7 @@ void csmon_hold_handle_ipi(struct csmon_cpu *cpu)
 	mb();
 	WRITE_ONCE(cpu->held_seq, seq);
 	/* Proceed only once the ETR runs again.  Pairs with the release in csmon_hold_end(). */
-	while (smp_load_acquire(&hold->seq) == seq && keep_waiting(cpu->sink, since_ns))
+	while (smp_load_acquire(&hold->seq) == seq && keep_waiting(cpu, since_ns))
 		;
 	csmon_cpu_note_stall(cpu, since_ns);
 }
@@ -109,6 +130,18 @@ struct csmon_cpu *csmon_hold_busy_cpu(const struct csmon_sink *sink)
 
 	csmon_for_each_member(sink, cpu, i)
 		if (!cpu->isolated && csmon_hold_is_busy(cpu))
+			return cpu;
+	return NULL;
+}
+
+struct csmon_cpu *csmon_hold_guest_cpu(const struct csmon_sink *sink,
+				       const struct csmon_cpu *except)
+{
+	struct csmon_cpu *cpu;
+	unsigned int i;
+
+	csmon_for_each_member(sink, cpu, i)
+		if (cpu != except && is_active(READ_ONCE(cpu->guest_seq)))
 			return cpu;
 	return NULL;
 }
@@ -158,34 +191,56 @@ bool csmon_hold_was_quiet(const struct csmon_sink *sink, const struct csmon_cpu 
 	return !then.active && csmon_hold_activity(sink, except).seq_sum == then.seq_sum;
 }
 
-/* Returns whether any other active CPU is not held yet.  Each gets an IPI, unless isolated. */
+struct csmon_activity csmon_hold_guest_activity(const struct csmon_sink *sink)
+{
+	struct csmon_activity activity = { 0 };
+	struct csmon_cpu *cpu;
+	unsigned int i;
+
+	/* (B), as in csmon_hold_activity(). */
+	mb();
+	csmon_for_each_member(sink, cpu, i) {
+		unsigned long seq = READ_ONCE(cpu->guest_seq);
+
+		activity.seq_sum += seq;
+		activity.active |= is_active(seq);
+	}
+	return activity;
+}
+
+/*
+ * Returns whether any other active CPU is not held yet.  Each gets an IPI, but an isolated one only
+ * for its guest's sake.
+ */
 static bool ipi_unheld_cpus(struct csmon_sink *sink, const struct csmon_cpu *self)
 {
+	bool guests_only = sink->hold.guests_only, any = false;
 	struct csmon_cpu *cpu;
-	bool any = false;
 	unsigned int i;
 
 	csmon_for_each_member(sink, cpu, i) {
-		if (cpu == self || !is_active(READ_ONCE(cpu->activity_seq)) ||
+		unsigned long *seq = guests_only ? &cpu->guest_seq : &cpu->activity_seq;
+
+		if (cpu == self || !is_active(READ_ONCE(*seq)) ||
 		    READ_ONCE(cpu->held_seq) == sink->hold.seq)
 			continue;
-		if (!cpu->isolated)
+		if (!cpu->isolated || guests_only)
 			send_ipi(cpu);
 		any = true;
 	}
 	return any;
 }
 
-bool csmon_hold_begin(struct csmon_sink *sink, const struct csmon_cpu *self, u64 timeout_ns)
+bool csmon_hold_begin(struct csmon_sink *sink, const struct csmon_cpu *self, enum csmon_held which,
+		      u64 timeout_ns)
 {
 	struct csmon_hold *hold = &sink->hold;
 	u64 since_ns = ktime_get_ns();
 
 	WRITE_ONCE(hold->timed_out, false);
-	/*
-	 * Clear ->timed_out before a CPU can set it.  Pairs with the xchg() in
-	 * csmon_hold_handle_ipi().
-	 */
+	WRITE_ONCE(hold->guest_timed_out, false);
+	WRITE_ONCE(hold->guests_only, which == CSMON_HELD_GUESTS);
+	/* Set these before a CPU can use them.  Pairs with csmon_hold_handle_ipi(). */
 	smp_store_release(&hold->seq, hold->seq + 1);
 	for (;;) {
 		bool is_last_try = ktime_get_ns() - since_ns >= timeout_ns;
@@ -194,7 +249,8 @@ bool csmon_hold_begin(struct csmon_sink *sink, const struct csmon_cpu *self, u64
 		if (READ_ONCE(hold->timed_out))
 			return false;
 		if (!ipi_unheld_cpus(sink, self)) {
-			WRITE_ONCE(hold->entry_blocked, true);
+			/* After ->guests_only.  Pairs with the acquires in csmon_hold_enter(). */
+			smp_store_release(&hold->entry_blocked, true);
 			/* (B).  Pairs with (A) in csmon_hold_enter(). */
 			smp_mb();
 			if (!ipi_unheld_cpus(sink, self))
@@ -207,19 +263,22 @@ bool csmon_hold_begin(struct csmon_sink *sink, const struct csmon_cpu *self, u64
 	}
 }
 
-bool csmon_hold_end(struct csmon_sink *sink)
+enum csmon_held csmon_hold_end(struct csmon_sink *sink)
 {
 	struct csmon_hold *hold = &sink->hold;
-	bool all_held;
+	enum csmon_held held = CSMON_HELD_ALL;
 
 	/* Restart the ETR before reading ->timed_out.  Pairs with the barrier in keep_waiting(). */
 	mb();
-	all_held = !READ_ONCE(hold->timed_out);
+	if (READ_ONCE(hold->guest_timed_out))
+		held = CSMON_HELD_NONE;
+	else if (READ_ONCE(hold->timed_out) || hold->guests_only)
+		held = CSMON_HELD_GUESTS;
 	/* Pairs with the acquires in csmon_hold_enter(). */
 	smp_store_release(&hold->entry_blocked, false);
 	/* Pairs with the acquire in csmon_hold_handle_ipi(). */
 	smp_store_release(&hold->seq, hold->seq + 1);
-	return all_held;
+	return held;
 }
 
 static void kick(struct csmon_sink *sink, const struct csmon_cpu *self, bool isolated_too)

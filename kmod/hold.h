@@ -15,7 +15,9 @@ struct csmon_sink;
 struct csmon_hold {
 	unsigned long seq;	/* odd while CPUs are being held */
 	bool entry_blocked;	/* no CPU may become active */
+	bool guests_only;	/* all this applies only to CPUs that run a guest */
 	bool timed_out;		/* a held CPU gave up waiting */
+	bool guest_timed_out;	/* and it was running a guest */
 };
 
 /* A snapshot of the activity of a sink's CPUs. */
@@ -39,6 +41,9 @@ void csmon_hold_handle_ipi(struct csmon_cpu *cpu);
 
 /* Returns a CPU of the sink that is running a traced task and polling; or NULL. */
 struct csmon_cpu *csmon_hold_busy_cpu(const struct csmon_sink *sink);
+/* Returns one other than @except that is running a guest; or NULL. */
+struct csmon_cpu *csmon_hold_guest_cpu(const struct csmon_sink *sink,
+				       const struct csmon_cpu *except);
 bool csmon_hold_isolated_is_active(const struct csmon_sink *sink);
 bool csmon_hold_is_busy(const struct csmon_cpu *cpu);
 unsigned int csmon_hold_nr_busy(const struct csmon_sink *sink);
@@ -52,10 +57,17 @@ struct csmon_activity csmon_hold_activity(const struct csmon_sink *sink,
 bool csmon_hold_was_quiet(const struct csmon_sink *sink, const struct csmon_cpu *except,
 			  struct csmon_activity then);
 
-/* True if every other active CPU was held in time.  Either way, csmon_hold_end() must follow. */
-bool csmon_hold_begin(struct csmon_sink *sink, const struct csmon_cpu *self, u64 timeout_ns);
-/* Releases the held CPUs.  True if none of them timed out. */
-bool csmon_hold_end(struct csmon_sink *sink);
+/* The same for the time in which they run guests. */
+struct csmon_activity csmon_hold_guest_activity(const struct csmon_sink *sink);
+
+/* The CPUs that are held. */
+enum csmon_held { CSMON_HELD_NONE, CSMON_HELD_GUESTS, CSMON_HELD_ALL };
+
+/* True if every other such CPU was held in time.  Either way, csmon_hold_end() must follow. */
+bool csmon_hold_begin(struct csmon_sink *sink, const struct csmon_cpu *self, enum csmon_held which,
+		      u64 timeout_ns);
+/* Releases the held CPUs.  Returns those of which none has timed out. */
+enum csmon_held csmon_hold_end(struct csmon_sink *sink);
 
 /*
  * Forces a sync point on each unit: now if its CPU is running a traced task, otherwise before it

@@ -31,6 +31,7 @@ static const struct nla_policy policy[CSMON_A_MAX + 1] = {
 	[CSMON_A_COMMS] = { .type = NLA_BINARY },
 	[CSMON_A_PROGRAMS] = { .type = NLA_BINARY },
 	[CSMON_A_SELECT] = { .type = NLA_FLAG },
+	[CSMON_A_READER] = { .type = NLA_S32 },
 };
 
 static struct genl_family family;
@@ -223,6 +224,16 @@ static int select_more(struct csmon_capture *capture, const struct nlattr *attr)
 	return csmon_gate_select(&capture->gate, nla_data(attr), nla_len(attr) / sizeof(s32));
 }
 
+static int set_guests(struct csmon_capture *capture, struct nlattr **attrs)
+{
+	struct csmon_guest_request request = { 0 };
+
+	return GET_ARRAY(attrs[CSMON_A_PIDS], request.pids, &request.nr_pids) ?:
+	       GET_VALUE(attrs[CSMON_A_READER], &request.reader) ?:
+	       GET_VALUE(attrs[CSMON_A_MAX_STALL], &request.max_stall_ns) ?:
+	       csmon_guests_set(capture, &request);
+}
+
 static int dispatch(struct csmon_capture *capture, struct genl_info *info)
 {
 	switch (info->genlhdr->cmd) {
@@ -236,6 +247,8 @@ static int dispatch(struct csmon_capture *capture, struct genl_info *info)
 		return strobe(capture, info->attrs[CSMON_A_STROBES]);
 	case CSMON_CMD_SELECT:
 		return select_more(capture, info->attrs[CSMON_A_PIDS]);
+	case CSMON_CMD_GUESTS:
+		return set_guests(capture, info->attrs);
 	default:
 		return send_reply(capture, info);
 	}
@@ -269,6 +282,7 @@ static const struct genl_ops commands[] = {
 	COMMAND(STATUS),
 	COMMAND(STROBE),
 	COMMAND(SELECT),
+	COMMAND(GUESTS),
 };
 
 static const struct genl_multicast_group groups[] = {

@@ -46,7 +46,18 @@ void csmon_ring_break(struct csmon_ring *ring, enum csmon_gap cause, u64 lost_ns
 {
 	ring->next.gaps[cause]++;
 	ring->next.flags |= CSMON_CHUNK_RESTART;
+	ring->next.flags &= ~CSMON_CHUNK_GUESTS_WHOLE;
 	ring->next.lost_ns += lost_ns;
+}
+
+void csmon_ring_break_others(struct csmon_ring *ring, enum csmon_gap cause, u64 lost_ns)
+{
+	bool were_whole = !(ring->next.flags & CSMON_CHUNK_RESTART) ||
+			  (ring->next.flags & CSMON_CHUNK_GUESTS_WHOLE);
+
+	csmon_ring_break(ring, cause, lost_ns);
+	if (were_whole)
+		ring->next.flags |= CSMON_CHUNK_GUESTS_WHOLE;
 }
 
 void csmon_ring_skip(struct csmon_ring *ring, struct csmon_stamp now)

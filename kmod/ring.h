@@ -61,6 +61,8 @@ bool csmon_ring_is_drained(const struct csmon_ring *ring);
 void csmon_ring_count(struct csmon_ring *ring, enum csmon_gap cause, u32 gaps);
 /* Counts a gap that breaks the stream before the chunk being filled, and sets its restart flag. */
 void csmon_ring_break(struct csmon_ring *ring, enum csmon_gap cause, u64 lost_ns);
+/* The same for a gap that takes nothing from the guests. */
+void csmon_ring_break_others(struct csmon_ring *ring, enum csmon_gap cause, u64 lost_ns);
 /* Counts the time since the chunk began as lost, and moves its start to @now. */
 void csmon_ring_skip(struct csmon_ring *ring, struct csmon_stamp now);
 

@@ -75,6 +75,12 @@ static void account_gaps(struct csmon_sink *sink, struct csmon_stamp now)
 {
 	unsigned int cause;
 
+	/* A guest that runs while the hardware is stopped does not count as active. */
+	if (sink->guest_stall_ns &&
+	    (sink->in_gap || atomic_read(&sink->pending_gaps[CSMON_GAP_SINK_STOP]))) {
+		sink->ring.next.flags |= CSMON_CHUNK_GUESTS;
+		sink->ring.next.flags &= ~CSMON_CHUNK_GUESTS_WHOLE;
+	}
 	for (cause = 0; cause < CSMON_GAPS; cause++)
 		if (atomic_read(&sink->pending_gaps[cause]))
 			csmon_ring_count(&sink->ring, cause,
@@ -118,6 +124,18 @@ static bool update_strobes(struct csmon_sink *sink)
 	return changed;
 }
 
+/* Once the sink has stopped.  A guest that is running now counts for the next chunk too. */
+static void note_guests(struct csmon_sink *sink)
+{
+	struct csmon_activity then = sink->guests_drained;
+
+	if (!sink->guest_stall_ns)
+		return;
+	sink->guests_drained = csmon_hold_guest_activity(sink);
+	if (then.active || then.seq_sum != sink->guests_drained.seq_sum)
+		sink->ring.next.flags |= CSMON_CHUNK_GUESTS;
+}
+
 /* Ends the chunk.  Returns true if the stream broke within it or at its end. */
 static bool finish(struct csmon_sink *sink, const struct csmon_result *result,
 		   enum next_state next_state)
@@ -127,6 +145,7 @@ static bool finish(struct csmon_sink *sink, const struct csmon_result *result,
 	bool kept = true;
 
 	account_gaps(sink, now);
+	note_guests(sink);
 	/* The Full bit does not tell how often the ETR wrapped, so count the whole span as lost. */
 	if (result->wrapped)
 		csmon_ring_break(ring, CSMON_GAP_WRAP,
@@ -151,6 +170,7 @@ static bool change_slot(struct csmon_sink *sink, struct csmon_cpu *self, enum ne
 	int err;
 
 	sink->swaps++;
+	WRITE_ONCE(sink->crowded, false);
 	sink->drained = csmon_hold_activity(sink, NULL);
 	err = sink->ops->stop(sink, &result, &error);
 	if (!err)
@@ -170,10 +190,107 @@ static bool bounds_stalls(const struct csmon_sink *sink)
 }
 
 /* The other half of the stall allowed is for the swap itself. */
-static u64 hold_timeout_ns(const struct csmon_sink *sink, enum urgency urgency)
+static u64 hold_timeout_ns(u32 max_stall_ns, enum urgency urgency)
 {
 	return min_t(u64, urgency == CAN_WAIT ? HOLD_SHORT_TIMEOUT_NS : HOLD_LONG_TIMEOUT_NS,
-		     sink->config->max_stall_ns / 2);
+		     max_stall_ns / 2);
+}
+
+static bool hold_all(struct csmon_sink *sink, struct csmon_cpu *self, enum urgency urgency)
+{
+	if (csmon_hold_begin(sink, self, CSMON_HELD_ALL,
+			     hold_timeout_ns(sink->config->max_stall_ns, urgency)))
+		return true;
+	csmon_hold_end(sink);
+	return false;
+}
+
+/* Other tasks are not held for a guest's CPU, so they would overrun the slot while that is late. */
+static void crowd_out(struct csmon_sink *sink, struct csmon_cpu *self)
+{
+	if (sink->crowded || !csmon_hold_guest_cpu(sink, self))
+		return;
+	sink->crowded_ns = ktime_get_ns();
+	WRITE_ONCE(sink->crowded, true);
+	csmon_hold_kick(sink, self);
+}
+
+static bool runs_guest(const struct csmon_cpu *cpu)
+{
+	return cpu && cpu->guest;
+}
+
+/* Only a guest's CPU waits for the others.  Any other just calls them, and they poll in turn. */
+static bool hold_guests(struct csmon_sink *sink, struct csmon_cpu *self, enum urgency urgency)
+{
+	u64 timeout_ns = hold_timeout_ns(sink->guest_stall_ns,
+					 urgency == MUST_SWAP ? MUST_SWAP : CAN_WAIT);
+
+	if (urgency == MUST_SWAP)
+		crowd_out(sink, self);
+	if (csmon_hold_begin(sink, self, CSMON_HELD_GUESTS, runs_guest(self) ? timeout_ns : 0))
+		return true;
+	csmon_hold_end(sink);
+	return false;
+}
+
+/* Returns false if the swap is to be postponed.  Unless *@held is none, csmon_hold_end() is due. */
+static bool prepare_swap(struct csmon_sink *sink, struct csmon_cpu *self, enum urgency urgency,
+			 bool may_hold, enum csmon_held *held)
+{
+	u64 since_ns = ktime_get_ns();
+
+	*held = CSMON_HELD_NONE;
+	/* With the ring full the chunk will be dropped, so do not hold CPUs for it. */
+	if (sink->cpu || !csmon_ring_has_room(&sink->ring))
+		return true;
+	if (csmon_sink_is_quiesced(sink) && may_hold) {
+		if (hold_all(sink, self, urgency)) {
+			*held = CSMON_HELD_ALL;
+			return true;
+		}
+		if (urgency != MUST_SWAP) {
+			if (bounds_stalls(sink))
+				sink->next_hold_ns = since_ns +
+						     HOLD_BACK_OFF * (ktime_get_ns() - since_ns);
+			return false;
+		}
+	}
+	if (!sink->guest_stall_ns)
+		return true;
+	if (hold_guests(sink, self, urgency))
+		*held = CSMON_HELD_GUESTS;
+	return *held || (urgency == MUST_SWAP && runs_guest(self));
+}
+
+static void swap_prepared(struct csmon_sink *sink, struct csmon_cpu *self, enum csmon_held held,
+			  bool units_are_off)
+{
+	struct csmon_activity others = csmon_hold_activity(sink, self);
+	bool crowded = sink->crowded, broke, quiet;
+	u64 lost_ns = crowded ? sink->crowded_ns : ktime_get_ns();
+	u32 generation = sink->strobes.generation;
+
+	broke = change_slot(sink, self, RESTART);
+	lost_ns = ktime_get_ns() - lost_ns;
+	quiet = held != CSMON_HELD_ALL && csmon_hold_was_quiet(sink, self, others);
+	if (held)
+		held = csmon_hold_end(sink);
+	quiet = !crowded && (quiet || held == CSMON_HELD_ALL);
+
+	if (!quiet && sink->running && held && sink->guest_stall_ns)
+		csmon_ring_break_others(&sink->ring, CSMON_GAP_SWAP, lost_ns);
+	else if (!quiet && sink->running)
+		csmon_ring_break(&sink->ring, CSMON_GAP_SWAP, lost_ns);
+	/*
+	 * An idle CPU's unit stays enabled through a free swap, and the timestamp that the flush
+	 * asked of it may have come too late.  Later ones are relative to that, until a sync point.
+	 */
+	if (broke || !quiet || (!units_are_off && !sink->cpu))
+		csmon_hold_resync(sink, self);
+	else if (held != CSMON_HELD_ALL && generation != sink->strobes.generation)
+		csmon_hold_kick(sink, self);
+	sink->owes_wakeup = true;
 }
 
 /* @self is the current CPU, or NULL if it does not feed this sink.  Returns false if postponed. */
@@ -181,12 +298,9 @@ static bool swap_slot(struct csmon_sink *sink, struct csmon_cpu *self, enum urge
 {
 	bool isolated_runs = csmon_hold_isolated_is_active(sink);
 	bool may_hold = !isolated_runs && ktime_get_ns() >= sink->next_hold_ns;
-	/* With the ring full the chunk will be dropped, so do not hold CPUs for it. */
-	bool hold = csmon_sink_is_quiesced(sink) && may_hold && csmon_ring_has_room(&sink->ring);
-	bool held, go, broke = false, quiet = true;
-	u64 since_ns = ktime_get_ns(), lost_ns = 0;
-	u32 generation = sink->strobes.generation;
-	struct csmon_activity others;
+	u64 since_ns = ktime_get_ns();
+	enum csmon_held held;
+	bool go;
 
 	/* At a later poll, an isolated CPU's loop may be asleep, or CPUs may be held again. */
 	if (isolated_runs ? urgency == CAN_WAIT : !may_hold && urgency != MUST_SWAP) {
@@ -195,37 +309,15 @@ static bool swap_slot(struct csmon_sink *sink, struct csmon_cpu *self, enum urge
 	}
 	if (self)
 		csmon_cpu_mute(self);
-	held = hold && csmon_hold_begin(sink, self, hold_timeout_ns(sink, urgency));
-	go = held || !hold || urgency == MUST_SWAP;
-	if (go) {
-		others = csmon_hold_activity(sink, self);
-		lost_ns = ktime_get_ns();
-		broke = change_slot(sink, self, RESTART);
-		lost_ns = ktime_get_ns() - lost_ns;
-		quiet = held || csmon_hold_was_quiet(sink, self, others);
-	} else {
+	go = prepare_swap(sink, self, urgency, may_hold, &held);
+	if (go)
+		swap_prepared(sink, self, held, csmon_sink_is_quiesced(sink) && may_hold);
+	else
 		sink->postponed++;
-		if (bounds_stalls(sink))
-			sink->next_hold_ns = since_ns + HOLD_BACK_OFF * (ktime_get_ns() - since_ns);
-	}
-	if (hold && !csmon_hold_end(sink) && held)
-		quiet = false;
-
-	if (!quiet && sink->running)
-		csmon_ring_break(&sink->ring, CSMON_GAP_SWAP, lost_ns);
-	/*
-	 * An idle CPU's unit stays enabled through a free swap, and the timestamp that the flush
-	 * asked of it may have come too late.  Later ones are relative to that, until a sync point.
-	 */
-	if (broke || !quiet || (!hold && !sink->cpu))
-		csmon_hold_resync(sink, self);
-	else if (!held && generation != sink->strobes.generation)
-		csmon_hold_kick(sink, self);
 	if (self) {
 		csmon_cpu_resume(self);
 		csmon_cpu_note_stall(self, since_ns);
 	}
-	sink->owes_wakeup |= go;
 	return go;
 }
 
@@ -257,7 +349,7 @@ static enum urgency urgency_of(const struct csmon_sink *sink, u32 level, u64 age
 {
 	bool is_bounded = bounds_stalls(sink) || sink->proxy.nr_isolated;
 
-	if (level >= eighths(sink, 7) ||
+	if (level >= eighths(sink, 7) || sink->crowded ||
 	    (is_bounded && age_ns >= OVERDUE_AGE_NS && csmon_ring_is_drained(&sink->ring) &&
 	     ktime_get_ns() >= sink->next_hold_ns))
 		return MUST_SWAP;
@@ -441,7 +533,7 @@ static void drain_local(void *info)
 	if (sink->running && !request->flush)
 		poll_locked(sink, self, TICK_AGE_NS);
 	else if (sink->running && csmon_ring_has_room(&sink->ring))
-		swap_slot(sink, self, MUST_SWAP);
+		request->err = swap_slot(sink, self, MUST_SWAP) ? 0 : -EAGAIN;
 	else if (sink->running)
 		request->err = -ENOSPC;
 	if (sink->owes_wakeup)
@@ -450,13 +542,14 @@ static void drain_local(void *info)
 }
 
 /*
- * Prefers a CPU that is running a traced task, then the current CPU, then any that feeds the sink:
- * only those can send a sync probe.  It spares isolated ones.
+ * Prefers a CPU that is running a guest, then one that is running a traced task, then the current
+ * CPU, then any that feeds the sink: only those can send a sync probe.  It spares isolated ones
+ * that run no guest.
  */
 static unsigned int choose_cpu(const struct csmon_sink *sink)
 {
 	unsigned int i, here = raw_smp_processor_id(), chosen = here;
-	struct csmon_cpu *cpu = csmon_hold_busy_cpu(sink);
+	struct csmon_cpu *cpu = csmon_hold_guest_cpu(sink, NULL) ?: csmon_hold_busy_cpu(sink);
 
 	if (cpu)
 		return cpu->number;
@@ -493,6 +586,16 @@ void csmon_sink_set_strobes(struct csmon_sink *sink, const struct csmon_strobes 
 	unsigned long flags = lock_sink(sink);
 
 	sink->next_strobes = *strobes;
+	raw_spin_unlock_irqrestore(&sink->lock, flags);
+}
+
+void csmon_sink_set_guests(struct csmon_sink *sink, u32 max_stall_ns)
+{
+	unsigned long flags = lock_sink(sink);
+
+	WRITE_ONCE(sink->guest_stall_ns, max_stall_ns);
+	sink->guests_drained = csmon_hold_guest_activity(sink);
+	csmon_hold_resync(sink, NULL);
 	raw_spin_unlock_irqrestore(&sink->lock, flags);
 }
 

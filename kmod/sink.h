@@ -88,6 +88,10 @@ struct csmon_sink {
 	struct csmon_hold hold;
 	u64 next_hold_ns;		/* no hold begins before this */
 	struct csmon_activity drained;	/* at the last swap */
+	u32 guest_stall_ns;		/* 0 unless guests are kept apart */
+	struct csmon_activity guests_drained;
+	bool crowded;			/* only guests are traced, until the next swap */
+	u64 crowded_ns;			/* since when */
 	u64 woken_ns;			/* when the reader was last woken */
 	bool owes_wakeup;
 	struct csmon_pace pace;
@@ -135,6 +139,8 @@ void csmon_sink_poll_for_isolated(struct csmon_sink *sink);
 void csmon_sink_tick(struct csmon_sink *sink);
 /* In process context: these strobes apply from the next chunk on. */
 void csmon_sink_set_strobes(struct csmon_sink *sink, const struct csmon_strobes *strobes);
+/* In process context.  It also forces a sync point on each unit. */
+void csmon_sink_set_guests(struct csmon_sink *sink, u32 max_stall_ns);
 /* In process context: queues all trace so far, or fails with ENOSPC. */
 int csmon_sink_flush(struct csmon_sink *sink);
 

@@ -55,6 +55,18 @@ struct source_health {
 
 #define NO_SCHED_WARNING "there are no scheduling records, and so no run times or thread watches: "
 
+/* Processes that are traced for a second user of a capture, with the children that they start. */
+struct guests {
+	int32_t pids[SELECTOR_MAX_PIDS];
+	size_t nr_pids;
+	int32_t reader; /* that user, who is not traced */
+	/*
+	 * Unless this is 0, they share no sync interval with other tasks, and a swap holds their CPUs
+	 * for up to so long.
+	 */
+	uint64_t max_stall_ns;
+};
+
 struct source;
 
 /* Failures come through fail(), and end the capture. */
@@ -83,6 +95,8 @@ struct source_ops {
 	 * Returns 1 if it may have run untraced.  NULL if the source never loses a process so.
 	 */
 	int (*rejoin)(struct source *source, int32_t pid);
+	/* Replaces the guests, and forces a sync point on every unit.  NULL if it can have none. */
+	int (*set_guests)(struct source *source, const struct guests *guests);
 	void (*health)(struct source *source, struct source_health *health);
 	/* Stops if need be, gives up the hardware and frees the source.  No chunk may be on loan. */
 	void (*close)(struct source *source);

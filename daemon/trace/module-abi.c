@@ -92,6 +92,8 @@ void module_chunk_describe(struct chunk *chunk, const struct csmon_chunk *from)
 	chunk->start_ticks = from->start_ticks;
 	chunk->end_ticks = from->end_ticks;
 	chunk->restart = from->flags & CSMON_CHUNK_RESTART;
+	chunk->has_guests = from->flags & CSMON_CHUNK_GUESTS;
+	chunk->guests_are_whole = from->flags & CSMON_CHUNK_GUESTS_WHOLE;
 	chunk->gaps[GAP_WRAP] = from->gaps[CSMON_GAP_WRAP];
 	chunk->gaps[GAP_SWAP] = from->gaps[CSMON_GAP_SWAP];
 	chunk->gaps[GAP_RING_FULL] = from->gaps[CSMON_GAP_RING_FULL];

@@ -447,6 +447,19 @@ int module_strobe(struct module *module, const struct strobe *strobes, size_t co
 	return err;
 }
 
+int module_set_guests(struct module *module, const struct guests *guests)
+{
+	CLEANUP(nlmsg_free) struct nl_msg *message = new_request(module, CSMON_CMD_GUESTS);
+
+	if (!message ||
+	    put_array(message, CSMON_A_PIDS, guests->pids, guests->nr_pids,
+		      sizeof(*guests->pids)) ||
+	    nla_put_u32(message, CSMON_A_READER, guests->reader) ||
+	    nla_put_u32(message, CSMON_A_MAX_STALL, guests->max_stall_ns))
+		out_of_memory();
+	return send_request(module, message);
+}
+
 /* ---- Chunks and faults ---- */
 
 int module_read(struct module *module, struct chunk **chunk)

@@ -55,6 +55,7 @@ int module_select(struct module *module, const int32_t *pids, size_t count);
 bool module_can_strobe(const struct module *module);
 /* As a source's strobe().  A divisor above CSMON_MAX_COUNT is lowered to that. */
 int module_strobe(struct module *module, const struct strobe *strobes, size_t count);
+int module_set_guests(struct module *module, const struct guests *guests);
 int module_topology(struct module *module);
 int module_status(struct module *module);
 

@@ -126,6 +126,11 @@ static int strobe(struct source *source, const struct strobe *strobes, size_t co
 	return unless_ended(module_strobe(of(source)->module, strobes, count));
 }
 
+static int set_guests(struct source *source, const struct guests *guests)
+{
+	return unless_ended(module_set_guests(of(source)->module, guests));
+}
+
 static bool wants_loan_back(struct source *source, unsigned int sink)
 {
 	return loans_are_wanted_back(of(source)->module->loans, sink);
@@ -178,6 +183,7 @@ static const struct source_ops module_ops = {
 	.flush = flush,
 	.stop = stop,
 	.wants_loan_back = wants_loan_back,
+	.set_guests = set_guests,
 	.health = get_health,
 	.close = close_source,
 };
