@@ -53,7 +53,7 @@ int client_send(json_t *request)
 	return fd;
 }
 
-int client_ask(json_t *request)
+static int ask(json_t *request, json_t **reply)
 {
 	CLEANUP(close) int fd = client_send(request);
 
@@ -61,15 +61,29 @@ int client_ask(json_t *request)
 		return fd;
 	setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &(struct timeval){ ANSWER_TIMEOUT_S },
 		   sizeof(struct timeval));
-	return control_await(fd, NULL, NULL) ?: TAKE_FD(fd);
+	return control_await(fd, NULL, reply) ?: TAKE_FD(fd);
+}
+
+int client_ask(json_t *request)
+{
+	return ask(request, NULL);
+}
+
+int client_borrow(json_t *share, int *fd, json_t **reply)
+{
+	json_t *request = json_pack("{ss}", "command", "borrow");
+	int got;
+
+	if (share)
+		json_object_set_new(request, "share", share);
+	got = ask(request, reply);
+	*fd = MAX(got, -1);
+	return got >= 0 || got == -ESRCH ? 0 : got;
 }
 
 int client_lease(int *lease)
 {
-	int fd = client_ask(json_pack("{ss}", "command", "borrow"));
-
-	*lease = MAX(fd, -1);
-	return fd >= 0 || fd == -ESRCH ? 0 : fd;
+	return client_borrow(NULL, lease, NULL);
 }
 
 int client_open(const char *name)

@@ -16,6 +16,12 @@ int client_ask(json_t *request);
  */
 int client_lease(int *lease);
 
+/*
+ * The same, but the service may share its capture instead, as @share asks, which this takes.  Then
+ * *@fd carries that capture.  *@reply, which is NULL with no service, says so.
+ */
+int client_borrow(json_t *share, int *fd, json_t **reply);
+
 /* The object in stats.json.  Fails if csmond is not running, or has stopped publishing. */
 int client_stats(json_t **stats);
 /* Opens one of the service's files. */

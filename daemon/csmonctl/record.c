@@ -189,11 +189,14 @@ static int open_recording(struct recording *r, const char *path,
 
 static int record_run(const char *path, const struct capture_settings *settings, char **argv)
 {
-	CLEANUP(recording) struct recording r = { .run = { .lease = -1, .signals = -1 } };
+	CLEANUP(recording) struct recording r = { 0 };
 	CLEANUP(free) char *ending = NULL;
 	struct trigger trigger = { "record" };
-	int err = open_recording(&r, path, settings, argv);
+	int err;
 
+	run_init(&r.run);
+	r.run.borrowing.strobes = settings->max_rate;
+	err = open_recording(&r, path, settings, argv);
 	if (err)
 		return err;
 	trigger.tid = r.run.session->only_command ? r.run.session->command : 0;

@@ -11,7 +11,6 @@
 
 #include "util/text.h"
 #include "process/process.h"
-#include "csmonctl/client.h"
 #include "csmonctl/csmonctl.h"
 
 /* The command is stopped when this much waits, and goes on when half of it is left. */
@@ -81,12 +80,17 @@ static void keep_on_traced_cpus(const struct run *run)
 			 CPU_COUNT(&traced), CPU_COUNT(&allowed));
 }
 
+void run_init(struct run *run)
+{
+	*run = (struct run){ .command_status = -1, .wake_fd = -1, .signals = -1 };
+	run->borrowing.lease = -1;
+}
+
 int run_open(struct run *run, const struct capture_settings *settings, char **argv)
 {
 	sigset_t signals;
 	int err;
 
-	*run = (struct run){ .command_status = -1, .wake_fd = -1, .lease = -1 };
 	sigemptyset(&signals);
 	sigaddset(&signals, SIGINT);
 	sigaddset(&signals, SIGTERM);
@@ -100,8 +104,7 @@ int run_open(struct run *run, const struct capture_settings *settings, char **ar
 		return fail_errno("cannot wait for signals: %m");
 	run->command_name = argv ? text_printable(argv[0]) : NULL;
 	err = argv ? family_open(&run->family) : 0;
-	err = err ?: client_lease(&run->lease);
-	err = err ?: session_open(settings, argv, &run->session);
+	err = err ?: session_open_by(borrow_source, &run->borrowing, settings, argv, &run->session);
 	if (!err)
 		keep_on_traced_cpus(run);
 	/* The command has been forked, so it inherits none of these. */
@@ -251,9 +254,9 @@ void run_close(struct run *run)
 	if (run->session)
 		set_paused(run, false);
 	session_close(TAKE(run->session));
-	cleanup_close(&run->lease);
+	cleanup_close(&run->borrowing.lease);
 	cleanup_close(&run->signals);
-	run->lease = run->signals = -1;
+	run->borrowing.lease = run->signals = -1;
 	family_close(&run->family);
 	free(TAKE(run->command_name));
 }

@@ -6,6 +6,7 @@
 #include <getopt.h>
 
 #include "capture/session.h"
+#include "csmonctl/borrow.h"
 #include "csmonctl/family.h"
 #include "csmonctl/guard.h"
 
@@ -25,7 +26,8 @@ struct run {
 	struct text still_running; /* those of the command's family that outlived the tracing */
 	uint64_t paused_ns;
 
-	/* For the caller to set, after run_open(). */
+	/* For the caller to set. */
+	struct borrowing borrowing;
 	bool enough; /* tracing is to end */
 	bool never_pause;
 	struct guard *guard; /* lent; it pauses the command */
@@ -33,7 +35,7 @@ struct run {
 	uint64_t kept_bytes; /* chunks that it keeps on purpose, which are not backlog */
 
 	/* private */
-	int lease, signals;
+	int signals;
 	uint64_t paused_since_ns;
 	struct family family;
 	char *command_name; /* printable */
@@ -41,7 +43,8 @@ struct run {
 	bool command_signalled, said_waiting;
 };
 
-/* Leases the hardware from the service, if that runs, and opens a session.  @argv may be NULL. */
+void run_init(struct run *run);
+/* Opens a session, on hardware that a running service lends or shares.  @argv may be NULL. */
 int run_open(struct run *run, const struct capture_settings *settings, char **argv);
 /*
  * After session_start(): gives @handler the records that are ready, or waits up to a second for

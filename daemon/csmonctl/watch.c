@@ -282,7 +282,7 @@ int watch_main(int argc, char **argv)
 	int status;
 
 	w->state_dir = DEFAULT_STATE_DIR;
-	w->run = (struct run){ .lease = -1, .signals = -1 };
+	run_init(&w->run);
 	config_init(&w->config);
 	w->config.quota = QUOTA_UNSET;
 	settings_for_watch(&w->config.capture);

@@ -21,7 +21,7 @@ struct client {
 	int fd;
 	struct ucred peer;
 	uint64_t connected_ns;
-	bool served;
+	bool served, handed_over;
 };
 
 struct clients {
@@ -29,7 +29,17 @@ struct clients {
 	sd_event_source *event;
 	struct client slots[LIMIT_CLIENTS];
 	struct client *lease_holder, *focus_holder;
+	uint64_t blind_since_ns; /* when the lease began, if there are rules; else 0 */
 };
+
+static void end_lease(struct service *service)
+{
+	uint64_t since_ns = service->clients->blind_since_ns;
+
+	if (since_ns)
+		service->blind_ns += now_ns() - since_ns;
+	feed_resume(service);
+}
 
 static void disconnect(struct client *client, bool resume)
 {
@@ -45,7 +55,7 @@ static void disconnect(struct client *client, bool resume)
 	if (clients->lease_holder == client) {
 		clients->lease_holder = NULL;
 		if (resume)
-			feed_resume(service);
+			end_lease(service);
 	}
 }
 
@@ -76,17 +86,45 @@ static int serve_snapshot(struct client *client, const json_t *request)
 	return err ?: 1;
 }
 
+/* Returns 1 if it has replied. */
+static int try_to_share(struct client *client, const json_t *share)
+{
+	struct service *service = client->service;
+
+	if (!share)
+		return fail(EXDEV, "it needs a capture of its own");
+	if (!is_owner(client))
+		return fail(EPERM, "it is not root's");
+	return share_open(service, client->fd, share, client->peer.pid) ?: 1;
+}
+
+/* A client is best served by a capture of its own, so it shares one only for the rules' sake. */
 static int serve_lease(struct client *client, const json_t *request)
 {
 	struct service *service = client->service;
+	struct clients *clients = service->clients;
+	int32_t user = clients->lease_holder ? clients->lease_holder->peer.pid :
+					       share_reader(service);
 	CLEANUP(free) char *reason = NULL;
 
 	if (service->options->replay)
 		return 0;
-	if (service->clients->lease_holder)
+	if (user)
 		return fail(EBUSY, "the trace hardware is in use by process %d; wait for it to end",
-			    service->clients->lease_holder->peer.pid);
-	service->clients->lease_holder = client;
+			    user);
+	if (service->config.nr_rules &&
+	    try_to_share(client, json_object_get(request, "share")) > 0) {
+		client->handed_over = true;
+		return 1;
+	}
+	clients->blind_since_ns = 0;
+	if (service->config.nr_rules && service->monitor->session) {
+		log_warning("[watch] and [crash] sections see no trace while csmonctl (process %d) "
+			    "has the hardware, which it cannot share: %s",
+			    client->peer.pid, failure());
+		clients->blind_since_ns = now_ns();
+	}
+	clients->lease_holder = client;
 	reason = xasprintf("csmonctl (process %d) has borrowed the hardware", client->peer.pid);
 	feed_stop(service, STATE_PAUSED, reason);
 	return 0;
@@ -152,7 +190,7 @@ static int on_request(sd_event_source *source, int fd, uint32_t events, void *co
 	result = serve(client, bytes, len);
 	if (result <= 0)
 		control_reply(fd, result, NULL);
-	if (result < 0)
+	if (result < 0 || client->handed_over)
 		disconnect(client, true);
 	return 0;
 }

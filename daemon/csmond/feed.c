@@ -24,10 +24,17 @@ struct capture_settings feed_settings(const struct config *config)
 	return settings;
 }
 
+static struct capture_settings settings_due(const struct service *service)
+{
+	return service->shared_settings ? *service->shared_settings :
+					  feed_settings(&service->config);
+}
+
 void feed_stop(struct service *service, enum state state, const char *reason)
 {
 	CLEANUP(free) char *why = reason ? xstrdup(reason) : NULL;
 
+	share_close(service);
 	if (service->monitor->session) {
 		monitor_detach(service->monitor);
 		session_suspend(service->session);
@@ -93,13 +100,12 @@ static int on_readable(sd_event_source *source, int fd, uint32_t events, void *c
 
 static int open_session(struct service *service, struct session **session)
 {
-	const struct capture_settings settings = feed_settings(&service->config);
 	const struct options *options = service->options;
 
 	if (options->replay)
 		return session_replay(options->replay, options->symfs, options->loop, options->rate,
 				      session);
-	return session_open(&settings, NULL, session);
+	return session_open(&service->settings, NULL, session);
 }
 
 static int add_session(struct service *service)
@@ -122,14 +128,14 @@ static int add_session(struct service *service)
 
 static int open_capture(struct service *service)
 {
-	const struct capture_settings settings = feed_settings(&service->config);
+	const struct capture_settings *settings = &service->settings;
 
-	if (service->session && !session_can_resume(service->session, &settings)) {
+	service->settings = settings_due(service);
+	if (service->session && !session_can_resume(service->session, settings)) {
 		log_info("dropping the history, since it holds kernel trace");
 		feed_close(service);
 	}
-	return service->session ? session_resume(service->session, &settings) :
-				  add_session(service);
+	return service->session ? session_resume(service->session, settings) : add_session(service);
 }
 
 int feed_start(struct service *service)
@@ -158,6 +164,16 @@ void feed_resume(struct service *service)
 {
 	if (feed_start(service))
 		give_up(service);
+}
+
+void feed_follow_settings(struct service *service)
+{
+	const struct capture_settings due = settings_due(service);
+
+	if (!service->monitor->session || settings_equal(&due, &service->settings))
+		return;
+	feed_stop(service, STATE_WAITING, "the capture settings have changed");
+	feed_resume(service);
 }
 
 void feed_continue(struct service *service)

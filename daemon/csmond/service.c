@@ -26,6 +26,7 @@ static bool same_capture(const struct config *a, const struct config *b)
 static int apply(struct service *service, const struct config *config)
 {
 	bool restart = !service->options->replay && service->state != STATE_PAUSED &&
+		       !service->share &&
 		       (!service->monitor->session || !same_capture(&service->config, config));
 
 	if (restart && service->monitor->session)
@@ -84,6 +85,7 @@ static int on_tick(sd_event_source *source, uint64_t usec, void *context)
 
 	feed_tick(service);
 	clients_tick(service);
+	share_tick(service);
 	crashes_tick(service);
 	status_update(service, false);
 	/* Not sd_event_set_watchdog(): the decoding thread must be alive too. */

@@ -5,6 +5,7 @@
 
 #include <systemd/sd-event.h>
 
+#include "util/json.h"
 #include "capture/deaths/deaths.h"
 #include "service/monitor.h"
 #include "csmond/publish.h"
@@ -29,7 +30,12 @@ struct service {
 	/* feed.c */
 	struct session *session; /* suspended between captures; NULL before the first */
 	sd_event_source *session_event;
+	struct capture_settings settings; /* of the latest capture */
 	uint64_t retry_ns, retry_delay_ns;
+
+	/* share.c */
+	struct share *share; /* or NULL */
+	const struct capture_settings *shared_settings; /* unless NULL, in place of the config's */
 
 	/* status.c */
 	enum state state;
@@ -38,6 +44,7 @@ struct service {
 
 	/* clients.c */
 	struct clients *clients;
+	uint64_t blind_ns; /* how long loans have kept trace from watches and [crash] sections */
 
 	/* crashes.c */
 	struct deaths *deaths; /* NULL with no [crash] section, or if nothing reports them */
@@ -59,11 +66,22 @@ void feed_stop(struct service *service, enum state state, const char *reason);
 void feed_close(struct service *service);
 /* feed_start(), but a failure becomes the state, to be tried again later. */
 void feed_resume(struct service *service);
+/* Starts the capture afresh, if it runs with other settings than it should. */
+void feed_follow_settings(struct service *service);
 /* The backlog has room again. */
 void feed_continue(struct service *service);
 void feed_tick(struct service *service);
 /* The capture settings with what the watches need of them. */
 struct capture_settings feed_settings(const struct config *config);
+
+/* share.c */
+/* Replies on @fd, a control connection, and takes it over; or fails, with the reason why not. */
+int share_open(struct service *service, int fd, const json_t *request, int32_t peer);
+/* The process with which the capture is shared, or 0. */
+int32_t share_reader(const struct service *service);
+void share_tick(struct service *service);
+/* Due before the source is closed.  It leaves the capture's settings as they are. */
+void share_close(struct service *service);
 
 /* status.c */
 void status_update(struct service *service, bool at_once);

@@ -26,6 +26,11 @@ static void add_shortcomings(struct service *service, struct status *status)
 
 	if (service->crash_warning)
 		quality_warn(&now, "%s", service->crash_warning);
+	if (service->blind_ns)
+		quality_warn(&now,
+			     "[watch] and [crash] sections have missed %s of trace in all, while "
+			     "csmonctl had borrowed the hardware",
+			     text_duration(service->blind_ns).s);
 	if (session)
 		quality_merge(&now, session_quality(session));
 	if (session && service->config.capture.max_rate && !session->source->ops->strobe)

@@ -5,7 +5,8 @@
  *
  *   snapshot   Replies with "path".  With "stream": true, the files come first instead, in
  *              packets of a name, a NUL and bytes to append.
- *   borrow     Stops capture and frees the hardware until the client disconnects.
+ *   borrow     Stops capture and frees the hardware until the client disconnects.  Given a "share",
+ *              it may instead reply with "shared": true, and go on as in capture/share/wire.h.
  *   focus      Counts the functions of process "pid" apart until the client disconnects.
  *   reload     Reads the configuration again.
  */

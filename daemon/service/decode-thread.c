@@ -20,6 +20,7 @@ struct request {
 };
 
 struct decode_thread {
+	uint64_t exempt_ns; /* atomic */
 	pthread_t thread;
 	int event;
 	uint64_t backlog_limit; /* the capture thread's own */
@@ -172,10 +173,16 @@ static uint64_t work(struct decode_thread *t, uint64_t rested_ns)
 	return backpressure ? now_ns() + budget_rest_ns(&t->worker.budget, now_ns()) : 0;
 }
 
-/* Of every thread but those that save snapshots. */
+void decode_thread_exempt(struct decode_thread *thread, uint64_t ns)
+{
+	__atomic_fetch_add(&thread->exempt_ns, ns, __ATOMIC_RELAXED);
+}
+
+/* Of every thread but those that save snapshots or work for a client. */
 static uint64_t service_cpu_ns(const struct decode_thread *t)
 {
-	uint64_t saving_ns = saver_cpu_ns(t->options.saver), ns;
+	uint64_t exempt_ns = __atomic_load_n(&t->exempt_ns, __ATOMIC_RELAXED);
+	uint64_t saving_ns = saver_cpu_ns(t->options.saver) + exempt_ns, ns;
 	struct timespec used;
 
 	clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &used);

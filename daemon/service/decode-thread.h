@@ -16,7 +16,7 @@ struct decode_thread;
 struct decode_thread_options {
 	enum pace pace;
 	struct analysis *analysis; /* runs beside the profile; may be NULL */
-	const struct saver *saver; /* the only work of the process that is outside the budget */
+	const struct saver *saver; /* its work is outside the budget */
 	stats_handler on_stats; /* runs on the thread */
 	void *context;
 };
@@ -48,6 +48,8 @@ void decode_thread_set_status(struct decode_thread *thread, struct status *statu
 /* The only call that blocks: waits until every request has been served. */
 void decode_thread_sync(struct decode_thread *thread);
 
+/* The budget is not to pay for @ns that some thread has used.  Any thread may call it. */
+void decode_thread_exempt(struct decode_thread *thread, uint64_t ns);
 /* See profile_focus(). */
 void decode_thread_focus(struct decode_thread *thread, int32_t pid);
 bool decode_thread_take_slow_call(struct decode_thread *thread, struct slow_call *slow);
