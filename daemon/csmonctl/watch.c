@@ -23,7 +23,7 @@ static const char help[] =
 	"  --over TIME       A longer one is slow, such as 800us (default: no limit)\n"
 	"  --lead TIME       What a snapshot holds from before the call (default 100ms)\n"
 	"  --max-stall TIME  The longest that tracing may hold a CPU (default 200us)\n"
-	"  --pid LIST, --comm NAME, --cgroup PATH\n"
+	"  --pid LIST, --comm LIST, --cgroup PATH\n"
 	"                    Watch these processes; with a COMMAND, until that ends\n"
 	"  --json            Print the result as JSON, on the last line\n"
 	"  --history SIZE    Trace to keep; it must span a slow call (default 64M)\n"
