@@ -51,6 +51,7 @@ struct source_health {
 	unsigned int ring_percent;
 	const struct untraced_cpu *untraced; /* valid until the next call */
 	size_t nr_untraced;
+	const char *cut_off; /* why a shared source has ended early; or NULL */
 };
 
 #define NO_SCHED_WARNING "there are no scheduling records, and so no run times or thread watches: "

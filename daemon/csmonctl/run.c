@@ -235,6 +235,8 @@ void run_quality(const struct run *run, struct quality *quality)
 			     health.untraced[i].reason);
 	if (health.faults)
 		quality_warn(quality, "hardware fault: %s", health.last_fault);
+	if (health.cut_off)
+		quality_incomplete(quality, "%s", health.cut_off);
 }
 
 char *run_describe_end(const struct run *run, const char *command)

@@ -50,6 +50,8 @@ static void send_health(struct share *share)
 
 	source_of(share)->ops->health(source_of(share), &health);
 	health.faults -= MIN(health.faults, share->earlier_faults);
+	if (!health.faults)
+		*health.last_fault = '\0';
 	sender_push_health(share->sender, &health);
 }
 

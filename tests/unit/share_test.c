@@ -251,7 +251,7 @@ static void test_a_service_that_goes_away_leaves_a_gap(void **state)
 	record_put(&record);
 	assert_int_equal(source->ops->read(source, &record), -ENODATA);
 	source->ops->health(source, &health);
-	assert_contains(health.last_fault, "csmond ended");
+	assert_contains(health.cut_off, "csmond ended");
 	source->ops->close(source);
 }
 

@@ -2,7 +2,6 @@
 #include "capture/share/source.h"
 
 #include <poll.h>
-#include <stdio.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -14,6 +13,7 @@ struct shared_source {
 	struct wire_state state;
 	size_t next; /* the records before it were read */
 	bool ended;
+	char *cut_off;
 };
 
 static struct shared_source *of(struct source *source)
@@ -24,11 +24,9 @@ static struct shared_source *of(struct source *source)
 /* What has arrived is still good.  It ends with a gap, as at a fault of the hardware. */
 static void break_off(struct shared_source *self)
 {
-	struct source_health *health = &self->state.health;
 	CLEANUP(record_put) struct record record = record_of_chunk(chunk_new(0));
 
-	health->faults++;
-	snprintf(health->last_fault, sizeof(health->last_fault), "%s", failure());
+	self->cut_off = xstrdup(failure());
 	record.chunk->seq = UINT32_MAX;
 	record.chunk->start_ns = record.chunk->end_ns = now_ns();
 	record.chunk->restart = true;
@@ -95,6 +93,7 @@ static int read_record(struct source *source, struct record *record)
 static void get_health(struct source *source, struct source_health *health)
 {
 	*health = of(source)->state.health;
+	health->cut_off = of(source)->cut_off;
 }
 
 static void close_source(struct source *source)
@@ -105,6 +104,7 @@ static void close_source(struct source *source)
 	trace_config_clear(&source->config);
 	wire_state_clear(&self->state);
 	free(source->warning);
+	free(self->cut_off);
 	free(self);
 }
 
