@@ -27,6 +27,9 @@ struct trigger {
 	int32_t tid; /* the thread concerned, or 0 */
 	uint64_t start_ns, end_ns; /* the slow call, or the same instant in both; 0 if unknown */
 	const char *signal; /* of a crash: a constant such as "SIGSEGV", or NULL */
+	bool untraced; /* some of it happened on a CPU that was not traced; a warning says which */
+	bool has_address;
+	uint64_t address; /* of a crash's fault */
 };
 
 struct input {

@@ -46,7 +46,11 @@ static void read_preamble(struct input *input, json_t *manifest)
 		.tid = (int32_t)json_integer_value(json_object_get(trigger, "tid")),
 		.start_ns = json_integer_value(json_object_get(trigger, "start_ns")),
 		.end_ns = json_integer_value(json_object_get(trigger, "end_ns")),
+		.untraced = json_is_true(json_object_get(trigger, "untraced")),
 	};
+	if (*json_get_text(trigger, "address"))
+		input->trigger.has_address = !address_from_json(json_get_text(trigger, "address"),
+								&input->trigger.address);
 	json_array_foreach(json_object_get(manifest, "warnings"), i, line)
 		quality_warn(&input->quality, "%s", json_string_value(line) ?: "");
 	input->quality.incomplete = json_is_true(json_object_get(manifest, "incomplete"));
