@@ -3,6 +3,7 @@
 
 #include <string.h>
 
+#include "symbols/debug.h"
 #include "symbols/internal.h"
 #include "symbols/sections.h"
 
@@ -57,21 +58,25 @@ static void add(struct image *image, struct ranges *ranges, uint64_t offset, uin
 		ranges_add(ranges, offset, offset + MIN(size, image_size(image) - offset));
 }
 
+static bool is_needed(Elf *elf, Elf_Scn *section, const GElf_Shdr *header, unsigned int what)
+{
+	size_t names;
+
+	return (!elf_getshdrstrndx(elf, &names) && elf_ndxscn(section) == names) ||
+	       (purpose(header, section_name(elf, header)) & (what | ALWAYS));
+}
+
 /* Returns whether any section is executable. */
 static bool add_sections(struct image *image, Elf *elf, unsigned int what, struct ranges *ranges)
 {
-	size_t names = SHN_UNDEF;
 	bool has_code = false;
 	GElf_Shdr header;
 
-	elf_getshdrstrndx(elf, &names);
 	for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));) {
 		if (!gelf_getshdr(section, &header))
 			continue;
 		has_code |= !!(header.sh_flags & SHF_EXECINSTR);
-		if (header.sh_type != SHT_NOBITS &&
-		    (elf_ndxscn(section) == names ||
-		     (purpose(&header, section_name(elf, &header)) & (what | ALWAYS))))
+		if (header.sh_type != SHT_NOBITS && is_needed(elf, section, &header, what))
 			add(image, ranges, header.sh_offset, header.sh_size);
 	}
 	return has_code;
@@ -104,4 +109,35 @@ void image_needed_ranges(struct image *image, unsigned int what, struct ranges *
 	else if (what & NEED_CODE)
 		add(image, ranges, 0, image_size(image));
 	ranges_merge(ranges, 0);
+}
+
+uint64_t image_trim_section_headers(struct image *image, unsigned int what, struct buffer *headers)
+{
+	CLEANUP(elf_end) Elf *elf = image_elf(image);
+	size_t size = elf ? gelf_fsize(elf, ELF_T_SHDR, 1, EV_CURRENT) : 0;
+	GElf_Shdr header;
+	GElf_Ehdr file;
+	uint32_t nobits;
+
+	if (!elf || !gelf_getehdr(elf, &file) || file.e_shoff >= image_size(image))
+		return 0;
+	nobits = file.e_ident[EI_DATA] == ELFDATA2MSB ? htobe32(SHT_NOBITS) : htole32(SHT_NOBITS);
+	buffer_extend(headers, file.e_shnum * size);
+	headers->len = image_read(image, file.e_shoff, headers->bytes, headers->len);
+	for (size_t i = 1; i < headers->len / size; i++) {
+		Elf_Scn *section = elf_getscn(elf, i);
+
+		/* The type has the same place in both classes. */
+		if (gelf_getshdr(section, &header) && !is_needed(elf, section, &header, what))
+			memcpy(headers->bytes + i * size + offsetof(Elf64_Shdr, sh_type), &nobits,
+			       sizeof(nobits));
+	}
+	return file.e_shoff;
+}
+
+bool image_has_section(struct image *image, const char *name)
+{
+	CLEANUP(elf_end) Elf *elf = image ? image_elf(image) : NULL;
+
+	return elf_section_named(elf, name);
 }

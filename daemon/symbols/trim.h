@@ -3,6 +3,7 @@
 #ifndef CSMON_SYMBOLS_TRIM_H
 #define CSMON_SYMBOLS_TRIM_H
 
+#include "util/buffer.h"
 #include "util/ranges.h"
 #include "symbols/image.h"
 
@@ -18,5 +19,12 @@ enum {
  * them.  It reads only headers.  A file that is not ELF counts as code.
  */
 void image_needed_ranges(struct image *image, unsigned int what, struct ranges *ranges);
+/*
+ * Puts in @headers the section headers for a copy that has only @what: its other sections take no
+ * bytes, so that nothing reads their zeros.  Returns the offset of the headers.
+ */
+uint64_t image_trim_section_headers(struct image *image, unsigned int what, struct buffer *headers);
+/* @image may be NULL.  A section counts if it has bytes. */
+bool image_has_section(struct image *image, const char *name);
 
 #endif
