@@ -18,6 +18,7 @@
 #include "util/file.h"
 #include "util/log.h"
 #include "util/parse.h"
+#include "storage/private.h"
 
 #define DIR_FLAGS (O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC)
 #define PROBE_NAME "probe"
@@ -151,6 +152,8 @@ uint64_t atomic_dir_room(const struct atomic_dir *atomic)
 
 static int open_file(struct atomic_dir *atomic, const char *name, int flags)
 {
+	struct readers readers = private_readers(name);
+
 	if (!*name || *name == '.' || strchr(name, '/'))
 		return fail(EINVAL, "a snapshot cannot hold a file named \"%s\"", name);
 	if (atomic->file >= 0 && !strcmp(name, atomic->file_name))
@@ -159,17 +162,28 @@ static int open_file(struct atomic_dir *atomic, const char *name, int flags)
 	free(atomic->file_name);
 	atomic->file_name = xstrdup(name);
 	atomic->file = openat(atomic->dir, name,
-			      O_WRONLY | O_APPEND | O_NOFOLLOW | O_CLOEXEC | flags, 0644);
-	return atomic->file < 0 ? cannot_write(atomic) : 0;
+			      O_WRONLY | O_APPEND | O_NOFOLLOW | O_CLOEXEC | flags,
+			      readers.restricted ? 0600 : 0644);
+	if (atomic->file < 0)
+		return cannot_write(atomic);
+	if (readers.restricted)
+		readers_grant(readers, atomic->file);
+	return 0;
+}
+
+bool dir_writer_admit_all(struct dir_writer *out, struct readers readers)
+{
+	return true;
 }
 
 static int append(struct dir_writer *out, const char *name, const void *bytes, size_t len)
 {
 	struct atomic_dir *atomic = container_of(out, struct atomic_dir, out);
+	uint64_t keep_free = MAX(atomic->keep_free, atomic->reserved);
 	off_t size;
 	int err;
 
-	if (atomic->keep_free && atomic_dir_room(atomic) < atomic->keep_free + len) {
+	if (keep_free && atomic_dir_room(atomic) < keep_free + len) {
 		errno = ENOSPC;
 		return cannot_write(atomic);
 	}
@@ -247,7 +261,7 @@ int atomic_dir_create(const char *path, struct atomic_dir **atomic)
 	int err;
 
 	*made = (struct atomic_dir){
-		.out = { append, truncate_file },
+		.out = { append, truncate_file, dir_writer_admit_all },
 		.path = xstrdup(path),
 		.name = xstrdup(basename(base)),
 		.dir = -1,
@@ -299,12 +313,15 @@ static int sync_entry(int dir, const char *name, void *context)
 	return (fd < 0 || fsync(fd)) && *name != '.' ? -1 : 0;
 }
 
-/* A file with another link is not this directory's to give. */
+/* A file with another link is not this directory's to give, and nor is another's private one. */
 static int give_entry(int dir, const char *name, void *context)
 {
 	const struct atomic_dir *atomic = context;
+	struct readers readers = private_readers(name);
 	struct stat st;
 
+	if (readers.restricted && readers.user != atomic->heir)
+		return 0;
 	if (fstatat(dir, name, &st, AT_SYMLINK_NOFOLLOW) || !S_ISREG(st.st_mode) || st.st_nlink > 1)
 		return 0;
 	return fchownat(dir, name, atomic->heir, atomic->heir_group, AT_SYMLINK_NOFOLLOW);

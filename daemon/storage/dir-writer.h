@@ -3,7 +3,7 @@
 #ifndef CSMON_STORAGE_DIR_WRITER_H
 #define CSMON_STORAGE_DIR_WRITER_H
 
-#include "util/util.h"
+#include "util/readers.h"
 
 /* Unfinished directories have names that start with a dot and hold this. */
 #define ATOMIC_DIR_PARTIAL ".partial-"
@@ -16,7 +16,12 @@ struct dir_writer {
 	 * it is not, an append that fails adds nothing.
 	 */
 	int (*truncate)(struct dir_writer *out, const char *name, uint64_t size);
+	/* Whether it may be given a file for @readers alone, named as in private.h.  NULL means no. */
+	bool (*admits)(struct dir_writer *out, struct readers readers);
 };
+
+/* For a directory that keeps each private file from all but its readers. */
+bool dir_writer_admit_all(struct dir_writer *out, struct readers readers);
 
 /*
  * A directory that appears at its path whole, or not at all.  Only its owner can enter it.  It is
@@ -29,6 +34,7 @@ struct atomic_dir {
 	int dir;
 	/* For the caller to set: an append that would leave less on the disk fails with -ENOSPC. */
 	uint64_t keep_free;
+	uint64_t reserved; /* the same, for the store's automatic snapshots */
 
 	/* private */
 	char *name, *file_name;

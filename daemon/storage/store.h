@@ -1,5 +1,9 @@
 /* SPDX-License-Identifier: MIT */
-/* The directory of snapshots under the state directory, and its quota. */
+/*
+ * The directory of snapshots under the state directory.  Automatic ones are bounded by the quota.
+ * Those of users are never removed, and are bounded by the disk, on which they must leave room for
+ * the automatic ones.  Identical files are hard links to one.
+ */
 #ifndef CSMON_STORAGE_STORE_H
 #define CSMON_STORAGE_STORE_H
 
@@ -16,14 +20,16 @@ struct store {
 };
 
 /*
- * Starts a snapshot with a fresh name.  With a @label it is an automatic one, which the quota may
- * later remove; with NULL it is the user's.  Unless @secret, group csmon may read it.
+ * Writes @slice: with a @label as an automatic snapshot, for which older ones may be removed; with
+ * NULL as the user's.  If it cannot fit, nothing is written or removed.  The caller frees @path.
  */
-int store_create(const struct store *store, const char *label, bool secret,
-		 struct atomic_dir **dir);
-/* Writes @slice and enforces the quota.  The caller frees @path. */
 int store_save(const struct store *store, struct history_slice *slice, const char *label,
 	       char **path);
+/* Starts a snapshot whose size is not yet known.  Unless @secret, group csmon may read it. */
+int store_create(const struct store *store, const char *label, bool secret,
+		 struct atomic_dir **dir);
+/* Before its commit: replaces each file of it by a link, if the store has the same. */
+void store_share_files(const struct atomic_dir *dir);
 /* Removes what a killed writer left unfinished. */
 void store_tidy(const struct store *store);
 

@@ -142,13 +142,12 @@ static struct acl_entry acl_entry(uint16_t tag, uint16_t permissions, uint32_t i
 	return (struct acl_entry){ htole16(tag), htole16(permissions), htole32(id) };
 }
 
-void readers_grant(struct readers readers, int fd)
+/* Returns its size. */
+static size_t make_acl(struct readers readers, struct acl *acl)
 {
-	struct acl acl = { htole32(ACL_VERSION) };
-	struct acl_entry *next = acl.entries;
+	struct acl_entry *next = acl->entries;
 
-	if (readers_equal(readers, READERS_ROOT))
-		return;
+	acl->version = htole32(ACL_VERSION);
 	*next++ = acl_entry(TAG_OWNER, S_IROTH | S_IWOTH, NO_USER);
 	if (readers.user != NO_USER)
 		*next++ = acl_entry(TAG_USER, S_IROTH, readers.user);
@@ -157,16 +156,24 @@ void readers_grant(struct readers readers, int fd)
 		*next++ = acl_entry(TAG_GROUP, S_IROTH, readers.group);
 	*next++ = acl_entry(TAG_MASK, S_IROTH, NO_USER);
 	*next++ = acl_entry(TAG_OTHER, 0, NO_USER);
-	fsetxattr(fd, ACL_ATTRIBUTE, &acl, (char *)next - (char *)&acl, 0);
+	return (char *)next - (char *)acl;
 }
 
-bool readers_same_rights(int a, int b)
+void readers_grant(struct readers readers, int fd)
 {
-	struct acl x, y;
-	ssize_t len = fgetxattr(a, ACL_ATTRIBUTE, &x, sizeof(x));
-	struct stat p, q;
+	struct acl acl;
 
-	return !fstat(a, &p) && !fstat(b, &q) && p.st_mode == q.st_mode && p.st_uid == q.st_uid &&
-	       p.st_gid == q.st_gid && len == fgetxattr(b, ACL_ATTRIBUTE, &y, sizeof(y)) &&
-	       (len < 0 || !memcmp(&x, &y, len));
+	if (!readers_equal(readers, READERS_ROOT))
+		fsetxattr(fd, ACL_ATTRIBUTE, &acl, make_acl(readers, &acl), 0);
+}
+
+bool readers_are_granted(struct readers readers, int fd)
+{
+	struct acl wanted, actual;
+	ssize_t len = fgetxattr(fd, ACL_ATTRIBUTE, &actual, sizeof(actual));
+	struct stat st;
+
+	if (readers_equal(readers, READERS_ROOT) || (len < 0 && errno == ENOTSUP))
+		return !fstat(fd, &st) && !(st.st_mode & (S_IRWXG | S_IRWXO));
+	return len == (ssize_t)make_acl(readers, &wanted) && !memcmp(&wanted, &actual, len);
 }

@@ -30,7 +30,7 @@ bool readers_include_peer(struct readers readers, int socket);
 
 /* Lets them read @fd, a file of mode 0600.  On a file system without ACLs it stays as it is. */
 void readers_grant(struct readers readers, int fd);
-/* Whether two files have the same owner, mode and ACL. */
-bool readers_same_rights(int a, int b);
+/* Whether @fd has just the rights that this would give it. */
+bool readers_are_granted(struct readers readers, int fd);
 
 #endif

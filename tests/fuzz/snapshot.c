@@ -12,7 +12,7 @@
 #include "support/sample.h"
 #include "support/scratch.h"
 
-#define MAX_FILES 32
+#define MAX_FILES 48
 #define MAX_EDITS 16
 
 struct edit {
@@ -35,6 +35,7 @@ static void make_original(void)
 	glob_t found;
 
 	sample_add_cycles(slice, 24);
+	sample_each_image(slice, sample_vary_image);
 	if (sample_save(scratch_path("s"), slice) || glob(scratch_path("s/*"), 0, NULL, &found))
 		abort();
 	for (; nr_files < MIN(found.gl_pathc, MAX_FILES); nr_files++) {
@@ -85,13 +86,32 @@ static char *edited(char *text, size_t *len, const struct edit *edit)
 	return result;
 }
 
+/* A private file's checksum is beside it, and is left as it is. */
+static void reseal_file(json_t *described)
+{
+	CLEANUP(free) char *name = xasprintf("s/%s", json_get_text(described, "name"));
+	CLEANUP(image_put) struct image *image = NULL;
+
+	if (!json_object_get(described, "crc32") || strchr(name + 2, '/') ||
+	    image_open(scratch_path(name), name, &image))
+		return;
+	json_set_count(described, "size", image_size(image));
+	json_set_count(described, "crc32", image_checksum(image));
+}
+
 static void reseal(uint32_t index_crc, uint32_t sideband_crc, uint32_t sched_crc)
 {
 	CLEANUP(json_decref)
 	json_t *manifest = json_load_file(scratch_path("s/" MANIFEST_NAME), 0, NULL);
+	json_t *image;
+	size_t i;
 
 	if (!json_is_object(manifest))
 		return;
+	json_array_foreach(json_object_get(manifest, "images"), i, image) {
+		reseal_file(json_object_get(image, "file"));
+		reseal_file(json_object_get(image, "names"));
+	}
 	json_set_count(json_object_get(manifest, "trace"), "index_crc32", index_crc);
 	json_set_count(manifest, "sideband_crc32", sideband_crc);
 	json_set_count(manifest, "sched_crc32", sched_crc);
@@ -118,6 +138,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t len)
 			text = edits[e].file % nr_files == f ? edited(text, &size, &edits[e]) :
 							       text;
 		scratch_write(files[f].name, text, size);
+		if (len % 8 == 2 && strstr(files[f].name, ".jsonl"))
+			continue; /* so that its lines are parsed in search of the old checksum */
 		if (strstr(files[f].name, SIDEBAND_NAME))
 			sideband_crc = crc32(0, (const uint8_t *)text, size);
 		if (strstr(files[f].name, SCHED_NAME))

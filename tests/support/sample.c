@@ -93,6 +93,25 @@ void sample_add_cycles(struct history_slice *slice, unsigned int cycles)
 	scheduler_flush(&s);
 }
 
+void sample_each_image(struct history_slice *slice, void (*change)(struct image *image))
+{
+	for (const struct process *p = slice->spaces->processes; p; p = p->next) {
+		size_t count;
+		CLEANUP(free) struct region *regions = process_regions(p, &count);
+
+		for (size_t i = 0; i < count; i++)
+			change(regions[i].mapping.image);
+	}
+}
+
+void sample_vary_image(struct image *image)
+{
+	if (image_id(image) % 2)
+		image_set_partial(image);
+	if (image_id(image) % 4 > 1)
+		image_set_readers(image, READERS_ROOT);
+}
+
 int sample_save(const char *path, struct history_slice *slice)
 {
 	CLEANUP(atomic_dir_free) struct atomic_dir *dir = NULL;

@@ -10,9 +10,13 @@
 void sample_generate(struct generated *generated, uint64_t seed, size_t len, unsigned int kinds);
 /* About @len bytes from each of two CPUs, in several chunks, after some side-band.  Says how many @instructions ran. */
 struct history_slice *sample_slice(uint64_t seed, size_t len, uint64_t *instructions);
-/* Each writes to the new directory @path. */
 /* Adds the scheduling records of a 1 kHz loop in its first thread, with one cycle of 50 ms. */
 void sample_add_cycles(struct history_slice *slice, unsigned int cycles);
+/* Calls @change once for each of its mappings' images. */
+void sample_each_image(struct history_slice *slice, void (*change)(struct image *image));
+/* For that: has some stored as excerpts, and some as private files. */
+void sample_vary_image(struct image *image);
+/* These two write to the new directory @path. */
 int sample_save(const char *path, struct history_slice *slice);
 int sample_write(const char *path, uint64_t seed, size_t len, uint64_t *instructions);
 

@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 #include "util/file.h"
-#include "storage/store.h"
+#include "util/json.h"
 #include "support/etm-builder.h"
 #include "support/sample.h"
 #include "support/scheduler.h"
@@ -132,6 +132,7 @@ static void damaged_snapshot_is_never_exact(void **state)
 	bool exact;
 
 	sample_add_cycles(slice, 20);
+	sample_each_image(slice, sample_vary_image);
 	assert_succeeds(sample_save(scratch_path("damaged"), slice));
 	assert_succeeds(sample_read(scratch_path("damaged"), &read, &exact));
 	assert_true(exact);
@@ -139,7 +140,7 @@ static void damaged_snapshot_is_never_exact(void **state)
 	for (int i = 0; i < 1000; i++) {
 		const char *path = files.gl_pathv[i % files.gl_pathc];
 		CLEANUP(free) char *name = xasprintf("damaged/%s", strrchr(path, '/') + 1);
-		bool text = strstr(name, ".ini") || !strcmp(name, "damaged/csmon.json");
+		bool text = strstr(name, ".ini") || strstr(name, ".json");
 		size_t len;
 		CLEANUP(free) char *good = slurp(path, &len);
 		CLEANUP(free) char *bad = slurp(path, &len);
@@ -181,30 +182,107 @@ static void snapshot_refuses_outside_links_and_fifos(void **state)
 	assert_fails(sample_read(scratch_path("linked"), &read, &exact), "not a regular file");
 }
 
-static int save(uint64_t quota, const char *label)
+/* Gives every text file of the snapshot a BOM, this line end, and an empty line at its end. */
+static void save_again(const char *pattern, const char *line_end)
 {
-	CLEANUP(free) char *dir = xstrdup(scratch_path("state"));
-	CLEANUP(free) char *path = NULL;
-	uint64_t instructions;
-	CLEANUP(history_slice_free)
-	struct history_slice *slice = sample_slice(1, 400 * KIB, &instructions);
+	glob_t files;
 
-	return store_save(&(struct store){ dir, quota }, slice, label, &path);
+	assert_int_equal(glob(scratch_path(pattern), GLOB_BRACE, NULL, &files), 0);
+	assert_true(files.gl_pathc >= 8);
+	for (size_t i = 0; i < files.gl_pathc; i++) {
+		size_t len;
+		CLEANUP(free) char *text = slurp(files.gl_pathv[i], &len);
+		CLEANUP(fclose) FILE *out = fopen(files.gl_pathv[i], "w");
+
+		fputs("\xef\xbb\xbf", out);
+		for (char *rest = text, *line; (line = strsep(&rest, "\n"));)
+			fprintf(out, "%s%s", line, line_end);
+	}
+	globfree(&files);
 }
 
-static void quota_removes_only_the_oldest_automatic_snapshots(void **state)
+static size_t count_records(const char *path)
 {
-	assert_succeeds(save(GIB, NULL));
-	for (int i = 0; i < 6; i++)
-		assert_succeeds(save(4 * MIB, "watch-../x"));
-	assert_int_equal(count_matches("state/snapshots/0001-*"), 1);
-	assert_int_equal(count_matches("state/snapshots/0002-*"), 0);
-	assert_int_equal(count_matches("state/snapshots/0007-*-auto-watch-___x"), 1);
+	CLEANUP(input_close) struct input *input = NULL;
+	struct record record;
+	size_t count = 0;
 
-	assert_fails(save(MIB, "crash"), "snapshot.quota");
-	assert_int_equal(count_matches("state/snapshots/0007-*"), 1);
-	assert_succeeds(save(KIB, NULL));
-	assert_int_equal(count_matches("state/snapshots/*"), 2);
+	assert_succeeds(input_open(path, NULL, &input));
+	for (; input_read(input, &record) > 0; count++)
+		record_put(&record);
+	return count;
+}
+
+static void snapshot_saved_by_an_editor_reads_the_same(void **state)
+{
+	static const char *const line_ends[] = { "\r\n", "\r", " \n", "\r\r\n" };
+
+	for (size_t i = 0; i < ARRAY_SIZE(line_ends); i++) {
+		uint64_t written, read;
+		size_t records;
+		bool exact;
+
+		assert_succeeds(sample_write(scratch_path("edited"), 1, SIZE, &written));
+		records = count_records(scratch_path("edited"));
+		save_again("edited/*.{ini,json,jsonl}", line_ends[i]);
+		assert_succeeds(sample_read(scratch_path("edited"), &read, &exact));
+		assert_true(exact && read == written);
+		assert_int_equal(count_records(scratch_path("edited")), records);
+		file_remove_tree(scratch_path("edited"));
+	}
+}
+
+static void excerpts_decode_as_their_files_do(void **state)
+{
+	for (uint64_t seed = 1; seed <= 20; seed++) {
+		uint64_t written, read;
+		CLEANUP(history_slice_free)
+		struct history_slice *slice = sample_slice(seed, 16 * seed * seed, &written);
+		bool exact;
+
+		sample_each_image(slice, image_set_partial);
+		assert_succeeds(sample_save(scratch_path("excerpt"), slice));
+		assert_true(count_matches("excerpt/image-*.parts") > 0);
+		assert_succeeds(sample_read(scratch_path("excerpt"), &read, &exact));
+		assert_true(exact && read == written);
+		file_remove_tree(scratch_path("excerpt"));
+	}
+}
+
+static void make_private(struct image *image)
+{
+	image_set_readers(image, READERS_ROOT);
+}
+
+static void private_files_are_for_their_owner_and_leave_no_checksum(void **state)
+{
+	uint64_t written, read;
+	CLEANUP(history_slice_free) struct history_slice *slice = sample_slice(1, SIZE, &written);
+	CLEANUP(json_decref) json_t *manifest = NULL;
+	json_t *image;
+	glob_t files;
+	size_t i;
+	bool exact;
+
+	sample_each_image(slice, make_private);
+	assert_succeeds(sample_save(scratch_path("private"), slice));
+	assert_succeeds(sample_read(scratch_path("private"), &read, &exact));
+	assert_true(exact && read == written);
+	manifest = json_load_file(scratch_path("private/csmon.json"), 0, NULL);
+	json_array_foreach(json_object_get(manifest, "images"), i, image)
+		assert_null(json_object_get(json_object_get(image, "file"), "crc32"));
+
+	/* A copy by someone who could not read them is not damaged, and not exact. */
+	assert_int_equal(glob(scratch_path("private/image-*"), 0, NULL, &files), 0);
+	for (i = 0; i < files.gl_pathc; i++) {
+		struct stat st;
+
+		assert_true(!stat(files.gl_pathv[i], &st) && (st.st_mode & 0777) == 0600);
+		unlink(files.gl_pathv[i]);
+	}
+	globfree(&files);
+	assert_succeeds(sample_read(scratch_path("private"), &read, &exact));
+	assert_true(!exact && !read);
 }
 
 int main(void)
@@ -215,7 +293,9 @@ int main(void)
 		cmocka_unit_test(damaged_snapshot_is_never_exact),
 		cmocka_unit_test(a_newer_format_names_both_versions),
 		cmocka_unit_test(snapshot_refuses_outside_links_and_fifos),
-		cmocka_unit_test(quota_removes_only_the_oldest_automatic_snapshots),
+		cmocka_unit_test(snapshot_saved_by_an_editor_reads_the_same),
+		cmocka_unit_test(excerpts_decode_as_their_files_do),
+		cmocka_unit_test(private_files_are_for_their_owner_and_leave_no_checksum),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -8,6 +8,7 @@
 #include "util/limits.h"
 #include "util/log.h"
 #include "util/parse.h"
+#include "symbols/debug.h"
 
 #define BIT(n) (1u << (n))
 
@@ -148,8 +149,7 @@ static struct image *open_dump(struct arm_dumps *dumps, const char *name)
 		return image_absent(relative, "the snapshot names this file but does not hold it");
 	}
 	image = image_from_fd(fd, relative);
-	if (symfs)
-		image_find_debug(image, symfs, NULL);
+	image_supply_debug(image, symfs, NULL);
 	return image;
 }
 

@@ -9,6 +9,7 @@
 #include "util/file.h"
 #include "util/limits.h"
 #include "util/log.h"
+#include "symbols/debug.h"
 #include "symbols/symbols.h"
 #include "perf/record.h"
 
@@ -85,6 +86,8 @@ static struct image *find(struct input *input, struct search *search, const char
 		if (roots[i])
 			image_find_debug(search->found, roots[i], roots[i] == cache ? NULL : path);
 	}
+	if (search->found)
+		image_supply_debug(search->found, input->symfs, path);
 	return search->found;
 }
 

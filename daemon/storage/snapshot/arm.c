@@ -12,7 +12,9 @@
 #include "storage/arm/devices.h"
 
 /* Of a process with more mappings, only those that ran are given. */
-#define MAX_DUMPS 4096
+#define MAX_MAPPINGS 4096
+/* More could pass LIMIT_INI_FILE. */
+#define MAX_DUMPS 20000
 
 struct view {
 	struct snapshot_writer *writer;
@@ -100,8 +102,8 @@ static void list_regions(struct view *view, const struct process *process)
 	size_t count;
 
 	view->regions = process_regions(process, &count);
-	for (size_t i = 0; i < count && view->nr_regions < MAX_DUMPS; i++) {
-		if (count <= MAX_DUMPS || view->regions[i].used || !view->writer->reference_scan)
+	for (size_t i = 0; i < count && view->nr_regions < MAX_MAPPINGS; i++) {
+		if (count <= MAX_MAPPINGS || view->regions[i].used || !view->writer->reference_scan)
 			view->regions[view->nr_regions++] = view->regions[i];
 	}
 }
@@ -126,9 +128,30 @@ static bool is_hidden(struct view *view, const struct region *region)
 	return false;
 }
 
+/* One for each part of the file that the mapping shows. */
+static void write_dumps(struct view *view, const struct mapping *m, size_t *count)
+{
+	const struct stored_image *stored = stored_image(view->writer, m->image);
+	uint64_t mapped_end = m->offset + MIN(m->end - m->start, image_size(m->image) - m->offset);
+
+	for (size_t i = 0; i < stored->layout.count && *count < MAX_DUMPS; i++) {
+		const struct part *part = &stored->layout.parts[i];
+		uint64_t start = MAX(part->start, m->offset), end = MIN(part->end, mapped_end);
+
+		if (start >= end)
+			continue;
+		heading(view, "dump%zu", (*count)++);
+		entry(view, "file=%s", stored->file);
+		entry(view, "address=0x%" PRIx64, m->start + (start - m->offset));
+		entry(view, "offset=0x%" PRIx64, part->position + (start - part->start));
+		entry(view, "length=0x%" PRIx64, end - start);
+	}
+}
+
 static void write_core(struct view *view, size_t index)
 {
 	const struct trace_stream *stream = &view->writer->config.streams[index];
+	size_t dumps = 0;
 
 	heading(view, "device");
 	entry(view, "name=cpu_%zu", index);
@@ -144,12 +167,7 @@ static void write_core(struct view *view, size_t index)
 		if (!region_file(view, region) || region->memory != stream->memory ||
 		    is_hidden(view, region))
 			continue;
-		heading(view, "dump%zu", i);
-		entry(view, "file=%s", region_file(view, region));
-		entry(view, "address=0x%" PRIx64, m->start);
-		entry(view, "offset=0x%" PRIx64, m->offset);
-		entry(view, "length=0x%" PRIx64,
-		      MIN(m->end - m->start, image_size(m->image) - m->offset));
+		write_dumps(view, m, &dumps);
 	}
 	save(view, xasprintf("cpu_%zu.ini", index));
 }

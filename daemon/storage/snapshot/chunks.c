@@ -123,7 +123,7 @@ int chunks_open(struct snapshot_reader *reader, json_t *manifest)
 	if (err)
 		return err;
 	reader->input->size = size;
-	return open_checked_file(reader, INDEX_NAME, crc, &reader->index);
+	return open_checked_lines(reader, INDEX_NAME, crc, &reader->index);
 }
 
 static int open_run(struct input *input, uint64_t run)

@@ -123,11 +123,20 @@ static int append(struct dir_writer *out, const char *name, const void *bytes, s
 	return err;
 }
 
+static bool admits(struct dir_writer *out, struct readers readers)
+{
+	struct dir_writer *disk = container_of(out, struct cutter, out)->disk;
+
+	return disk->admits && disk->admits(disk, readers);
+}
+
 void snapshot_keep_what_fits(struct snapshot_writer *writer)
 {
 	struct cutter *cutter = xcalloc(1, sizeof(*cutter));
 
-	*cutter = (struct cutter){ .out = { append }, .disk = writer->out, .writer = writer };
+	*cutter = (struct cutter){ .out = { append, .admits = admits },
+				   .disk = writer->out,
+				   .writer = writer };
 	writer->out = &cutter->out;
 	writer->cutter = cutter;
 }

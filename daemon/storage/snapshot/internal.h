@@ -5,8 +5,10 @@
 
 #include <stdio.h>
 
+#include "util/buffer.h"
 #include "util/ini.h"
 #include "util/json.h"
+#include "util/ranges.h"
 #include "process/process.h"
 #include "storage/snapshot/snapshot.h"
 
@@ -24,13 +26,42 @@ struct sched_context {
 	uint64_t sites[SCHED_RECENT_SITES];
 };
 
+/* Where an image's bytes are in its file. */
+struct layout {
+	struct part {
+		uint64_t start, end; /* in the image */
+		uint64_t position;
+	} * parts;
+	size_t count;
+};
+
+/* How much of a file, and of its debug files, is kept. */
+enum extent {
+	EXTENT_WHOLE,
+	EXTENT_NEEDED, /* all its code, names and lines */
+	EXTENT_EXCERPT, /* those of the functions that ran */
+};
+
 struct stored_image {
 	struct image *image;
 	unsigned int number;
 	bool needed, in_kernel;
-	uint8_t *pages; /* in the kernel: a flag for each page that the trace ran in */
-	char *file; /* once its bytes are written, at their own offsets */
+	struct ranges ran; /* by the reference scan */
+	enum extent extent;
+	char *file; /* once its bytes are written, unless as pages */
+	struct layout layout;
 	UT_hash_handle hh;
+};
+
+/* A file of an image, while it is written.  Starts as zeros but for the first two. */
+struct stored_file {
+	struct dir_writer *out;
+	char *name;
+	int err;
+	bool unreadable; /* the image has changed */
+	uint64_t size, whole_size;
+	uint32_t crc;
+	struct buffer due;
 };
 
 struct snapshot_writer {
@@ -38,7 +69,8 @@ struct snapshot_writer {
 	struct trace_config config;
 	struct addr_spaces *spaces;
 	struct pipeline *reference_scan; /* or NULL */
-	struct analysis page_marker;
+	struct analysis code_marker;
+	const struct atomic_dir *written_to; /* NULL unless a late scan is allowed */
 	struct stored_image *images;
 
 	unsigned int *runs; /* the sink of each gap-free run */
@@ -63,6 +95,7 @@ struct snapshot_reader {
 	char *dir;
 	struct image **images;
 	size_t nr_images;
+	uint64_t unpacked; /* the memory that their parts take */
 	char *damage; /* the first that was found, or NULL */
 
 	FILE *index;
@@ -90,6 +123,9 @@ int unpack(json_t *value, const char *what, const char *format, ...);
 /* Opens a file of the snapshot, and fails unless all of it has this CRC-32. */
 int open_checked_file(const struct snapshot_reader *reader, const char *name, json_int_t crc,
 		      FILE **file);
+/* The same for JSON Lines, where line ends, empty lines, spacing and a BOM do not count. */
+int open_checked_lines(const struct snapshot_reader *reader, const char *name, json_int_t crc,
+		       FILE **file);
 /* Records failure() as damage that does not stop decoding. */
 void mark_damaged(struct snapshot_reader *reader);
 
@@ -99,8 +135,30 @@ int config_from_json(json_t *manifest, struct trace_config *config);
 
 /* images.c */
 struct stored_image *stored_image(struct snapshot_writer *writer, struct image *image);
-int images_write(struct snapshot_writer *writer, json_t *manifest);
+/* Whether the needed ones are too large to keep without knowing what ran. */
+bool images_need_scan(struct snapshot_writer *writer, const struct trigger *trigger);
+int images_write(struct snapshot_writer *writer, const struct trigger *trigger, json_t *manifest);
+void images_free(struct snapshot_writer *writer);
+
+/* images-read.c */
 int images_read(struct snapshot_reader *reader, json_t *manifest);
+
+/* files.c.  A file is made by one of the first three, and the fourth. */
+void stored_file_add(struct stored_file *file, const void *bytes, size_t len);
+void stored_file_add_whole(struct stored_file *file, struct image *image, struct layout *layout);
+/* @what is as for image_trim_section_headers(). */
+void stored_file_add_parts(struct stored_file *file, struct image *image,
+			   const struct ranges *ranges, unsigned int what, struct layout *layout);
+/* Its description for the manifest; NULL if it is unreadable. */
+json_t *stored_file_finish(struct stored_file *file);
+/* Fails with -ENOKEY, and no message, if it is private and not at hand. */
+int stored_file_open(struct snapshot_reader *reader, json_t *described, const char *shown,
+		     struct image **image);
+
+/* scan.c */
+int scan_start(struct snapshot_writer *writer);
+/* Scans the trace that is in ->written_to. */
+int scan_written(struct snapshot_writer *writer);
 
 /* processes.c */
 /* Whether the snapshot holds @process.  Known once the reference scan has finished. */

@@ -25,6 +25,9 @@ int snapshot_finish(struct snapshot_writer *writer, const struct trigger *trigge
 void snapshot_writer_free(struct snapshot_writer *writer);
 DEFINE_CLEANUP(struct snapshot_writer *, snapshot_writer_free)
 
+/* If files turn out to be large, the trace is scanned after all, from @dir, which it is written to. */
+void snapshot_allow_late_scan(struct snapshot_writer *writer, const struct atomic_dir *dir);
+
 /*
  * To be called at once after snapshot_begin(), whose directory must be able to truncate.  If a write
  * then fails, snapshot_finish() may still be called.  It keeps the trace from before, or as much of

@@ -4,6 +4,7 @@
 
 #include <ctype.h>
 #include <inttypes.h>
+#include <sys/mman.h>
 
 #include "util/checksum.h"
 #include "util/file.h"
@@ -84,6 +85,45 @@ int open_checked_file(const struct snapshot_reader *reader, const char *name, js
 		return fail(EBADMSG, "%s has a checksum mismatch", name);
 	rewind(opened);
 	*file = TAKE(opened);
+	return 0;
+}
+
+/* Writes each value of @from on a line, as csmon does.  Returns the checksum, or -1. */
+static json_int_t respell_lines(FILE *from, FILE *to)
+{
+	char bom[3], text[32768];
+	uint32_t crc = 0;
+
+	if (fread(bom, sizeof(bom), 1, from) != 1 || memcmp(bom, "\xef\xbb\xbf", sizeof(bom)) != 0)
+		rewind(from);
+	while (fscanf(from, " %32767[^\r\n]", text) == 1) {
+		CLEANUP(json_decref) json_t *value = json_loads(text, 0, NULL);
+		CLEANUP(free) char *line = json_dumps(value, JSON_COMPACT);
+
+		if (!line || fprintf(to, "%s\n", line) < 0)
+			return -1;
+		crc = checksum(checksum(crc, line, strlen(line)), "\n", 1);
+	}
+	return fseek(to, 0, SEEK_SET) ? -1 : (json_int_t)crc;
+}
+
+int open_checked_lines(const struct snapshot_reader *reader, const char *name, json_int_t crc,
+		       FILE **file)
+{
+	CLEANUP(fclose) FILE *saved = NULL;
+	CLEANUP(fclose) FILE *clean = NULL;
+	int err = open_checked_file(reader, name, crc, file);
+
+	/* One that is as it was written is read in place, whatever its size. */
+	if (err != -EBADMSG)
+		return err;
+	saved = fdopen(file_open_inside(reader->dir, name), "r");
+	clean = fdopen(memfd_create("csmon-lines", MFD_CLOEXEC), "w+");
+	if (!saved || !clean)
+		return fail_errno("cannot read %s: %m", name);
+	if (respell_lines(saved, clean) != (json_int_t)(uint32_t)crc)
+		return err;
+	*file = TAKE(clean);
 	return 0;
 }
 

@@ -7,35 +7,6 @@
 #include "util/limits.h"
 #include "util/log.h"
 
-#define SCAN_CACHE (32 * MIB)
-
-static void mark_pages(struct analysis *analysis, const struct block_count *block)
-{
-	struct snapshot_writer *writer = container_of(analysis, struct snapshot_writer,
-						      page_marker);
-	struct stored_image *stored = stored_image(writer, block->image);
-	uint64_t count = howmany(image_size(block->image), IMAGE_PAGE);
-	/* One page more: a decoder reads on to the next branch past a block that was cut short. */
-	uint64_t end = MIN(howmany(block->offset + block->size, IMAGE_PAGE) + 1, count);
-
-	if (!stored->pages)
-		stored->pages = xcalloc(count, 1);
-	for (uint64_t page = block->offset / IMAGE_PAGE; page < end; page++)
-		stored->pages[page] = 1;
-}
-
-/* The pipeline's own lookups mark the processes and mappings that the trace refers to as used. */
-static int start_reference_scan(struct snapshot_writer *writer)
-{
-	static const struct analysis_ops ops = { .block = mark_pages };
-	const struct pipeline_options options = { .cache_limit = SCAN_CACHE };
-
-	writer->page_marker.ops = &ops;
-	writer->reference_scan = pipeline_new();
-	pipeline_add(writer->reference_scan, &writer->page_marker);
-	return pipeline_start(writer->reference_scan, &writer->config, writer->spaces, &options);
-}
-
 int snapshot_begin(struct dir_writer *out, const struct trace_config *config,
 		   struct addr_spaces *spaces, bool reference_scan, struct snapshot_writer **writer)
 {
@@ -49,7 +20,7 @@ int snapshot_begin(struct dir_writer *out, const struct trace_config *config,
 	made->index = open_memstream(&made->index_text, &made->index_len);
 	if (!made->index)
 		out_of_memory();
-	err = reference_scan ? start_reference_scan(made) : 0;
+	err = reference_scan ? scan_start(made) : 0;
 	if (!err)
 		*writer = TAKE(made);
 	return err;
@@ -132,6 +103,17 @@ static int write_manifest(struct snapshot_writer *writer, const struct trigger *
 	return err ?: writer->out->append(writer->out, MANIFEST_NAME, "\n", 1);
 }
 
+static int scan_if_large(struct snapshot_writer *writer, const struct trigger *trigger)
+{
+	CLEANUP(json_decref) json_t *unused = json_object();
+	bool large;
+
+	processes_to_json(writer, unused);
+	large = images_need_scan(writer, trigger);
+	images_free(writer);
+	return large ? scan_written(writer) : 0;
+}
+
 int snapshot_finish(struct snapshot_writer *writer, const struct trigger *trigger,
 		    const struct quality *quality)
 {
@@ -139,6 +121,8 @@ int snapshot_finish(struct snapshot_writer *writer, const struct trigger *trigge
 	struct thread_info thread;
 	int err = cutter_end_trace(writer->cutter);
 
+	if (!err && !writer->reference_scan && writer->written_to)
+		err = scan_if_large(writer, trigger);
 	if (err)
 		return err;
 	if (writer->reference_scan)
@@ -148,7 +132,7 @@ int snapshot_finish(struct snapshot_writer *writer, const struct trigger *trigge
 		addr_spaces_thread(writer->spaces, trigger->tid, trigger->start_ns, &thread);
 	config_to_json(&writer->config, manifest);
 	processes_to_json(writer, manifest);
-	err = images_write(writer, manifest);
+	err = images_write(writer, trigger, manifest);
 	cutter_begin_manifest(writer->cutter);
 	while (!err && (err = write_manifest(writer, trigger, quality, manifest)))
 		err = cutter_undo_manifest(writer->cutter, err);
@@ -176,19 +160,9 @@ bool snapshot_has_kernel(int dir)
 
 void snapshot_writer_free(struct snapshot_writer *writer)
 {
-	struct stored_image *stored;
-
 	if (!writer)
 		return;
-	stored = writer->images;
-	HASH_CLEAR(hh, writer->images);
-	for (struct stored_image *next; stored; stored = next) {
-		next = stored->hh.next;
-		image_put(stored->image);
-		free(stored->pages);
-		free(stored->file);
-		free(stored);
-	}
+	images_free(writer);
 	pipeline_free(writer->reference_scan);
 	fclose(writer->index);
 	addr_spaces_put(writer->spaces);
