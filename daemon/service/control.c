@@ -117,7 +117,12 @@ static int stream_append(struct dir_writer *out, const char *name, const void *b
 	return err;
 }
 
+static bool stream_admits(struct dir_writer *out, struct readers readers)
+{
+	return readers_include_peer(readers, container_of(out, struct control_stream, out)->fd);
+}
+
 struct control_stream control_stream(int fd)
 {
-	return (struct control_stream){ { stream_append }, fd };
+	return (struct control_stream){ { stream_append, .admits = stream_admits }, fd };
 }
