@@ -151,6 +151,30 @@ int input_read(struct input *input, struct record *record)
 	return !!record->chunk;
 }
 
+struct scope_check {
+	const struct selection *selection;
+	int32_t pid;
+	bool has_others;
+};
+
+static void check_thread(void *context, const struct thread_info *thread, uint64_t exit_ns)
+{
+	struct scope_check *check = context;
+
+	check->has_others |= thread->pid != check->pid && selection_has(check->selection, thread);
+}
+
+/* Whether @selection asks about no process but the one that @input holds whole. */
+static bool asks_for_whole(const struct input *input, const struct selection *selection)
+{
+	struct scope_check check = { selection, input->quality.whole_pid };
+
+	if (!check.pid || !selection || selection_is_empty(selection))
+		return false;
+	addr_spaces_each_thread(input->spaces, 0, check_thread, &check);
+	return !check.has_others;
+}
+
 int input_analyse(struct input *input, struct pipeline *pipeline,
 		  const struct pipeline_options *options)
 {
@@ -169,6 +193,8 @@ int input_analyse(struct input *input, struct pipeline *pipeline,
 	why = xstrdup(failure());
 	pipeline_finish(pipeline);
 	quality_merge(quality, &input->quality);
+	if (asks_for_whole(input, options->selection))
+		quality->whole_pid = 0;
 	quality->incomplete |= !!err;
 	return err ? fail(-err, "%s", why) : 0;
 }

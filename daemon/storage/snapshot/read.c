@@ -54,6 +54,8 @@ static void read_preamble(struct input *input, json_t *manifest)
 	json_array_foreach(json_object_get(manifest, "warnings"), i, line)
 		quality_warn(&input->quality, "%s", json_string_value(line) ?: "");
 	input->quality.incomplete = json_is_true(json_object_get(manifest, "incomplete"));
+	input->quality.whole_pid =
+		(int32_t)json_integer_value(json_object_get(manifest, "whole_pid"));
 }
 
 static int read_sideband(struct input *input, struct record *record)
