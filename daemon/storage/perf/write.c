@@ -18,6 +18,7 @@
 #define PMU_TYPE 10 /* any number that the kernel has not fixed */
 #define EVENT_ID 1
 #define ATTR_SIZE 128 /* older perf refuses more */
+#define MIN_MODEL_REGIONS 16
 #define STAND_IN_PID 1 /* owns the memory of an input that knows no process */
 #define MAX_NAME 4096
 
@@ -38,6 +39,11 @@ struct writer {
 	struct image **images;
 	size_t nr_images;
 	int32_t sole_pid;
+
+	/* A process that mapped nothing itself.  Its siblings are written as forks of it. */
+	struct region *model;
+	size_t nr_model;
+	int32_t model_pid;
 };
 
 /* How each kernel record ends. */
@@ -173,18 +179,42 @@ static void put_region(struct writer *w, int32_t pid, const struct region *regio
 		*APPEND(w->images, w->nr_images) = m->image;
 }
 
-static bool is_replaced(const struct region *regions, size_t count, size_t index)
+static bool replaces(const struct region *regions, size_t index)
 {
-	const struct region *old = &regions[index];
+	const struct mapping *new = &regions[index].mapping;
 
-	for (size_t i = index + 1; old->life.until_ns != TIME_NEVER && i < count; i++) {
-		const struct mapping *new = &regions[i].mapping;
-
-		if (new->start<old->mapping.end &&new->end> old->mapping.start &&new->image !=
-		    old->mapping.image)
+	for (const struct region *old = regions; old < regions + index; old++) {
+		if (old->life.until_ns != TIME_NEVER &&
+		    old->mapping.image != new->image &&MAX(old->mapping.start, new->start) <
+						  MIN(old->mapping.end, new->end))
 			return true;
 	}
 	return false;
+}
+
+/* Returns how many of the @regions that has given the process. */
+static size_t put_fork(struct writer *w, const struct process *process,
+		       const struct region *regions, size_t count)
+{
+	const int32_t pid = process->pid;
+	const struct {
+		int32_t pid, parent_pid, tid, parent_tid;
+		uint64_t time_ns;
+	} body = { pid, w->model_pid, pid, w->model_pid, process->born_ns };
+
+	if (pid == w->model_pid)
+		w->nr_model = 0;
+	if (!w->nr_model || count < w->nr_model || process->born_ns < w->model->life.from_ns)
+		return 0;
+	for (size_t i = 0; i < w->nr_model; i++) {
+		const struct mapping *a = &regions[i].mapping, *b = &w->model[i].mapping;
+
+		if (!same_code(a, b) || a->start != b->start || a->end != b->end)
+			return 0;
+	}
+	put_record(w, PERF_RECORD_FORK, 0, &body, sizeof(body), NULL,
+		   &(struct identity){ pid, pid, process->born_ns });
+	return w->nr_model;
 }
 
 /* No exits: perf decodes after the last record, and would have forgotten the threads by then. */
@@ -192,6 +222,7 @@ static void put_process(struct writer *w, int32_t pid, const struct process *pro
 {
 	size_t count;
 	CLEANUP(free) struct region *regions = process_regions(process, &count);
+	size_t forked = put_fork(w, process, regions, count);
 
 	for (const struct thread *t = process->threads; t; t = t->next) {
 		const int32_t body[] = { pid, t->tid };
@@ -201,14 +232,20 @@ static void put_process(struct writer *w, int32_t pid, const struct process *pro
 		put_record(w, PERF_RECORD_COMM, PERF_RECORD_MISC_USER, body, sizeof(body), comm,
 			   &(struct identity){ pid, t->tid, t->life.from_ns });
 	}
-	for (size_t i = 0; i < count; i++) {
+	for (size_t i = forked; i < count; i++) {
 		put_region(w, pid, &regions[i]);
-		if (is_replaced(regions, count, i))
+		if (replaces(regions, i))
 			quality_warn(
 				&w->input->quality,
 				"process %d had different code at one address; perf will decode "
 				"all of it as the last",
 				pid);
+	}
+	if (forked < count && count >= MIN_MODEL_REGIONS && !process->maps->count) {
+		free(w->model);
+		w->model = TAKE(regions);
+		w->nr_model = count;
+		w->model_pid = pid;
 	}
 }
 
@@ -231,6 +268,7 @@ static void put_spaces(struct writer *w)
 	}
 	for (const struct process *p = spaces->processes; p; p = p->next)
 		put_process(w, p->pid, p);
+	free(TAKE(w->model));
 }
 
 static void put_aux(struct writer *w, const struct ring *ring, uint64_t size, uint64_t flags)
@@ -448,7 +486,7 @@ static int put_file(struct writer *w)
 	err = pass(w, false);
 	if (err)
 		return err;
-	if (w->input->quality.incomplete)
+	if (w->input->quality.incomplete || w->input->quality.whole_pid)
 		put_aux(w, &w->rings[w->units.units[0].stream.sink], 0, PERF_AUX_FLAG_TRUNCATED);
 	reserve_rings(w);
 	put_record(w, PERF_REC_FINISHED_ROUND, 0, NULL, 0, NULL, NULL);

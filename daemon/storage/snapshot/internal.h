@@ -16,9 +16,11 @@
 #define MANIFEST_NAME "csmon.json"
 #define INDEX_NAME "chunks.jsonl"
 #define SIDEBAND_NAME "sideband.jsonl"
+#define PROCESSES_NAME "processes.jsonl"
 #define SCHED_NAME "sched.bin"
 
 #define SCHED_RECENT_SITES 113
+#define TID_LIMIT (1 << 22) /* Linux's PID_MAX_LIMIT */
 
 /* What the packing of a batch takes from those before it. */
 struct sched_context {
@@ -86,6 +88,9 @@ struct snapshot_writer {
 	char *index_text;
 	size_t index_len;
 	struct record_list sideband;
+	uint16_t kept_mmaps[4096]; /* by PID, modulo their number */
+	uint64_t omitted_mmaps;
+	uint8_t scheduled[TID_LIMIT / 8]; /* a bit for each thread in the scheduling records */
 	struct sched_writer *sched; /* NULL until there is a batch */
 	struct cutter *cutter; /* NULL unless it is to keep what fits */
 };
@@ -163,8 +168,10 @@ int scan_written(struct snapshot_writer *writer);
 /* processes.c */
 /* Whether the snapshot holds @process.  Known once the reference scan has finished. */
 bool process_is_stored(const struct snapshot_writer *writer, const struct process *process);
+/* The threads of @batch are stored by name, even if they left no trace. */
+void processes_note_batch(struct snapshot_writer *writer, const struct sched_batch *batch);
 /* Also decides which images are needed, so it comes before images_write(). */
-void processes_to_json(struct snapshot_writer *writer, json_t *manifest);
+int processes_to_json(struct snapshot_writer *writer, json_t *manifest);
 int processes_from_json(struct snapshot_reader *reader, json_t *manifest);
 
 /* chunks.c */

@@ -1,8 +1,17 @@
 // SPDX-License-Identifier: MIT
-/* The manifest's "processes", "shared_mappings", "kernel", "memory" and "sideband_lost". */
+/* The manifest's "processes", "shared_mappings", "kernel", "memory" and "sideband_lost", and processes.jsonl. */
 #include "storage/snapshot/internal.h"
 
+#include "util/file.h"
+#include "util/limits.h"
 #include "util/log.h"
+#include "storage/snapshot/line-writer.h"
+
+/*
+ * The manifest is held in memory whole, at many times its size.  So once it lists this many threads
+ * and mappings, each further process is a line of a file of its own.
+ */
+#define MANIFEST_ITEMS 16384
 
 static json_t *with_life(json_t *object, const struct lifetime *life)
 {
@@ -46,8 +55,8 @@ static json_t *regions_json(struct snapshot_writer *writer, const struct process
 	for (size_t i = 0; i < process->maps->count; i++) {
 		const struct region *region = &process->maps->entries[i].region;
 
-		json_array_append_new(list,
-				      with_life(region_json(writer, region, kernel), &region->life));
+		json_array_append_new(
+			list, with_life(region_json(writer, region, kernel), &region->life));
 	}
 	return list;
 }
@@ -108,22 +117,24 @@ static json_t *shared_json(struct snapshot_writer *writer, struct map_heirs *all
 	return list;
 }
 
-static json_t *process_json(struct snapshot_writer *writer, const struct process *process,
-			    struct map_heirs *all)
+static void note_thread(struct snapshot_writer *writer, uint32_t tid)
 {
-	const struct map_base *base = &process->maps->base;
-	json_t *threads = json_array(), *object;
+	if (tid < TID_LIMIT)
+		writer->scheduled[tid / 8] |= 1 << tid % 8;
+}
 
-	for (const struct thread *t = process->threads; t; t = t->next)
-		json_array_append_new(
-			threads,
-			with_life(json_pack("{si ss}", "tid", t->tid, "comm", t->comm), &t->life));
-	object = json_pack("{si ss sI so so}", "pid", process->pid, "comm", process->comm, "from_ns",
-			   (json_int_t)process->born_ns, "threads", threads, "mappings",
-			   regions_json(writer, process));
-	if (base->table)
-		with_life(add_base(object, base, all), &base->life);
-	return object;
+void processes_note_batch(struct snapshot_writer *writer, const struct sched_batch *batch)
+{
+	note_thread(writer, batch->running);
+	for (size_t i = 0; i < batch->count; i++) {
+		note_thread(writer, batch->events[i].tid);
+		note_thread(writer, batch->events[i].other);
+	}
+}
+
+static bool was_scheduled(const struct snapshot_writer *writer, uint32_t tid)
+{
+	return tid < TID_LIMIT && (writer->scheduled[tid / 8] >> tid % 8 & 1);
 }
 
 bool process_is_stored(const struct snapshot_writer *writer, const struct process *process)
@@ -131,28 +142,74 @@ bool process_is_stored(const struct snapshot_writer *writer, const struct proces
 	return process->used || !writer->reference_scan;
 }
 
-void processes_to_json(struct snapshot_writer *writer, json_t *manifest)
+/* Of one that is not stored, only the threads that the scheduling records name; NULL for none. */
+static json_t *process_json(struct snapshot_writer *writer, const struct process *process,
+			    struct map_heirs *all)
+{
+	const struct map_base *base = &process->maps->base;
+	bool whole = process_is_stored(writer, process);
+	CLEANUP(json_decref) json_t *threads = json_array();
+	json_t *object;
+
+	for (const struct thread *t = process->threads; t; t = t->next) {
+		if (whole || was_scheduled(writer, t->tid))
+			json_array_append_new(threads, with_life(json_pack("{si ss}", "tid", t->tid,
+									   "comm", t->comm),
+								 &t->life));
+	}
+	if (!whole && !json_array_size(threads))
+		return NULL;
+	object = json_pack("{si ss sI sO so}", "pid", process->pid, "comm", process->comm,
+			   "from_ns", (json_int_t)process->born_ns, "threads", threads, "mappings",
+			   whole ? regions_json(writer, process) : json_array());
+	if (whole && base->table)
+		with_life(add_base(object, base, all), &base->life);
+	return object;
+}
+
+static int write_processes(struct snapshot_writer *writer, struct map_heirs *heirs,
+			   json_t *manifest)
+{
+	struct line_writer more = { writer->out, PROCESSES_NAME };
+	json_t *list = json_array();
+	size_t items = 0;
+
+	json_object_set_new(manifest, "processes", list);
+	for (const struct process *p = writer->spaces->processes; p && !more.err; p = p->next) {
+		json_t *object = process_json(writer, p, heirs);
+
+		if (!object)
+			continue;
+		items += 1 + json_array_size(json_object_get(object, "threads")) +
+			 json_array_size(json_object_get(object, "mappings"));
+		if (items <= MANIFEST_ITEMS)
+			json_array_append_new(list, object);
+		else
+			line_writer_add(&more, object);
+	}
+	return line_writer_finish(&more, manifest, "processes_crc32");
+}
+
+int processes_to_json(struct snapshot_writer *writer, json_t *manifest)
 {
 	const struct addr_spaces *spaces = writer->spaces;
-	json_t *processes = json_array(), *lost_ranges = json_array();
 	CLEANUP(map_heirs_free) struct map_heirs *heirs = NULL;
+	json_t *lost_ranges = json_array();
+	int err;
 
 	for (const struct process *p = spaces->processes; p; p = p->next) {
 		if (process_is_stored(writer, p))
 			map_heirs_add(&heirs, p->maps, p->pid);
 	}
 	json_object_set_new(manifest, "shared_mappings", shared_json(writer, heirs));
-	for (const struct process *p = spaces->processes; p; p = p->next) {
-		if (process_is_stored(writer, p))
-			json_array_append_new(processes, process_json(writer, p, heirs));
-	}
+	err = write_processes(writer, heirs, manifest);
 	for (size_t i = 0; i < spaces->nr_lost_ranges; i++)
 		json_array_append_new(lost_ranges,
 				      with_life(json_object(), &spaces->lost_ranges[i]));
-	json_object_set_new(manifest, "processes", processes);
 	json_object_set_new(manifest, "kernel", regions_json(writer, &spaces->kernel));
 	json_object_set_new(manifest, "memory", regions_json(writer, &spaces->fixed));
 	json_object_set_new(manifest, "sideband_lost", lost_ranges);
+	return err;
 }
 
 static int read_region(struct snapshot_reader *reader, json_t *entry, struct region *region)
@@ -234,9 +291,9 @@ static int read_shared_table(struct snapshot_reader *reader, struct shared_table
 	*APPEND(shared->tables, shared->count) = table;
 	for (size_t i = 0; !err && i < json_array_size(list); i++) {
 		json_t *entry = json_array_get(list, i);
-		const struct fork_range forks = {
-			json_integer_value(json_object_get(entry, "first_fork")), last_fork_of(entry)
-		};
+		const struct fork_range forks = { json_integer_value(
+							  json_object_get(entry, "first_fork")),
+						  last_fork_of(entry) };
 		struct region region;
 
 		err = read_region(reader, entry, &region);
@@ -276,6 +333,33 @@ static int read_process(struct snapshot_reader *reader, const struct shared_tabl
 	return err ?: read_regions(reader, mappings, process);
 }
 
+/* Nothing decodes without them, so damage to this file is as bad as damage to the manifest. */
+static int read_more_processes(struct snapshot_reader *reader, const struct shared_tables *shared,
+			       json_t *manifest)
+{
+	const json_t *crc = json_object_get(manifest, "processes_crc32");
+	CLEANUP(fclose) FILE *file = NULL;
+	CLEANUP(free) char *text = NULL;
+	size_t count = 0;
+	int err;
+
+	if (!crc)
+		return 0;
+	err = open_checked_lines(reader, PROCESSES_NAME, json_integer_value(crc), &file);
+	/* Only the pages that a line reaches are ever touched.  A longer one does not parse. */
+	text = xrealloc(NULL, 1, LIMIT_MANIFEST);
+	while (!err && fgets(text, LIMIT_MANIFEST, file)) {
+		CLEANUP(json_decref) json_t *entry = json_loads(text, 0, NULL);
+
+		if (++count > LIMIT_THREADS)
+			return fail(E2BIG, PROCESSES_NAME " has more than %d lines", LIMIT_THREADS);
+		if (!entry)
+			return fail(EINVAL, "line %zu of " PROCESSES_NAME " is not JSON", count);
+		err = read_process(reader, shared, entry);
+	}
+	return err;
+}
+
 int processes_from_json(struct snapshot_reader *reader, json_t *manifest)
 {
 	struct addr_spaces *spaces = reader->input->spaces;
@@ -290,6 +374,7 @@ int processes_from_json(struct snapshot_reader *reader, json_t *manifest)
 		err = read_shared_table(reader, &shared, json_array_get(tables, i));
 	for (i = 0; !err && i < json_array_size(processes); i++)
 		err = read_process(reader, &shared, json_array_get(processes, i));
+	err = err ?: read_more_processes(reader, &shared, manifest);
 	free(shared.tables);
 	json_array_foreach(json_object_get(manifest, "sideband_lost"), i, entry)
 		*APPEND(spaces->lost_ranges, spaces->nr_lost_ranges) = life_of(entry);

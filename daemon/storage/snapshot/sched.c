@@ -158,6 +158,7 @@ int sched_add(struct snapshot_writer *snapshot, const struct record *record)
 	if (record->sched->count > LIMIT_SCHED_BATCH)
 		return fail(E2BIG, "a batch of scheduling records has more than %d events",
 			    LIMIT_SCHED_BATCH);
+	processes_note_batch(snapshot, record->sched);
 	snapshot->sched = snapshot->sched ?: xcalloc(1, sizeof(*snapshot->sched));
 	waiting = &snapshot->sched->waiting;
 	if (waiting->count == MAX_WAITING_BATCHES || starts_again(waiting, record->sched))

@@ -4,9 +4,28 @@
 
 #include <limits.h>
 
-#include "util/checksum.h"
 #include "util/limits.h"
 #include "util/log.h"
+#include "storage/snapshot/line-writer.h"
+
+/* A JIT compiler can make millions, and the manifest has the mappings in any case. */
+#define MMAPS_PER_PROCESS 4096
+
+static bool is_omitted(struct snapshot_writer *writer, const struct record *record)
+{
+	uint16_t *count =
+		&writer->kept_mmaps[(uint32_t)record->pid % ARRAY_SIZE(writer->kept_mmaps)];
+
+	if (record->kind == RECORD_EXEC ||
+	    (record->kind == RECORD_FORK && record->pid == record->tid))
+		*count = 0;
+	if (record->kind != RECORD_MMAP)
+		return false;
+	if (*count == MMAPS_PER_PROCESS)
+		return true;
+	++*count;
+	return false;
+}
 
 /* The records wait for the end, since only then is it known which processes the snapshot holds. */
 void sideband_keep(struct snapshot_writer *writer, const struct record *record)
@@ -16,7 +35,9 @@ void sideband_keep(struct snapshot_writer *writer, const struct record *record)
 				     .time_ns = record->time_ns,
 				     .until_ns = record->time_ns };
 
-	if (kept->count < LIMIT_SIDEBAND_RECORDS)
+	if (is_omitted(writer, record))
+		writer->omitted_mmaps++;
+	else if (kept->count < LIMIT_SIDEBAND_RECORDS)
 		record_list_add(kept, kept->count == LIMIT_SIDEBAND_RECORDS - 1 ? &lost : record);
 	else
 		kept->records[kept->count - 1].until_ns = record->time_ns;
@@ -75,28 +96,20 @@ static int32_t *stored_pids(const struct snapshot_writer *writer, size_t *count)
 
 int sideband_write(struct snapshot_writer *writer, json_t *manifest)
 {
-	size_t nr_pids = 0, len = 0;
+	struct line_writer out = { writer->out, SIDEBAND_NAME };
+	size_t nr_pids = 0;
 	CLEANUP(free) int32_t *pids = stored_pids(writer, &nr_pids);
-	CLEANUP(free) char *text = NULL;
-	FILE *out = open_memstream(&text, &len);
 
-	for (size_t i = 0; out && i < writer->sideband.count; i++) {
+	for (size_t i = 0; !out.err && i < writer->sideband.count; i++) {
 		const struct record *record = &writer->sideband.records[i];
-		CLEANUP(json_decref) json_t *line = NULL;
 
-		if (record->kind != RECORD_LOST &&
-		    !bsearch(&record->pid, pids, nr_pids, sizeof(*pids), by_pid))
-			continue;
-		line = record_json(record);
-		json_dumpf(line, out, JSON_COMPACT);
-		fputc('\n', out);
+		if (record->kind == RECORD_LOST ||
+		    bsearch(&record->pid, pids, nr_pids, sizeof(*pids), by_pid))
+			line_writer_add(&out, record_json(record));
 	}
-	if (!out || ferror(out) || fclose(out))
-		out_of_memory();
-	if (!len)
-		return 0;
-	json_set_count(manifest, "sideband_crc32", checksum(0, text, len));
-	return writer->out->append(writer->out, SIDEBAND_NAME, text, len);
+	if (writer->omitted_mmaps)
+		json_set_count(manifest, "sideband_omitted", writer->omitted_mmaps);
+	return line_writer_finish(&out, manifest, "sideband_crc32");
 }
 
 /* The manifest has the address spaces, so the trace decodes without this file. */
@@ -105,7 +118,7 @@ void sideband_file_open(struct snapshot_reader *reader, json_t *manifest)
 	const json_t *crc = json_object_get(manifest, "sideband_crc32");
 
 	if (crc &&
-	    open_checked_file(reader, SIDEBAND_NAME, json_integer_value(crc), &reader->sideband))
+	    open_checked_lines(reader, SIDEBAND_NAME, json_integer_value(crc), &reader->sideband))
 		mark_damaged(reader);
 }
 

@@ -91,12 +91,14 @@ int open_checked_file(const struct snapshot_reader *reader, const char *name, js
 /* Writes each value of @from on a line, as csmon does.  Returns the checksum, or -1. */
 static json_int_t respell_lines(FILE *from, FILE *to)
 {
-	char bom[3], text[32768];
+	/* Only the pages that a line reaches are ever touched. */
+	CLEANUP(free) char *text = xrealloc(NULL, 1, 64 * MIB);
+	char bom[3];
 	uint32_t crc = 0;
 
 	if (fread(bom, sizeof(bom), 1, from) != 1 || memcmp(bom, "\xef\xbb\xbf", sizeof(bom)) != 0)
 		rewind(from);
-	while (fscanf(from, " %32767[^\r\n]", text) == 1) {
+	while (fscanf(from, " %67108863[^\r\n]", text) == 1) {
 		CLEANUP(json_decref) json_t *value = json_loads(text, 0, NULL);
 		CLEANUP(free) char *line = json_dumps(value, JSON_COMPACT);
 

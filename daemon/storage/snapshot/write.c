@@ -103,12 +103,21 @@ static int write_manifest(struct snapshot_writer *writer, const struct trigger *
 	return err ?: writer->out->append(writer->out, MANIFEST_NAME, "\n", 1);
 }
 
+static int discard(struct dir_writer *out, const char *name, const void *bytes, size_t len)
+{
+	return 0;
+}
+
 static int scan_if_large(struct snapshot_writer *writer, const struct trigger *trigger)
 {
 	CLEANUP(json_decref) json_t *unused = json_object();
+	struct dir_writer *out = writer->out, nowhere = { discard };
 	bool large;
 
+	/* A trial, which lists the images. */
+	writer->out = &nowhere;
 	processes_to_json(writer, unused);
+	writer->out = out;
 	large = images_need_scan(writer, trigger);
 	images_free(writer);
 	return large ? scan_written(writer) : 0;
@@ -131,8 +140,8 @@ int snapshot_finish(struct snapshot_writer *writer, const struct trigger *trigge
 	if (trigger->tid)
 		addr_spaces_thread(writer->spaces, trigger->tid, trigger->start_ns, &thread);
 	config_to_json(&writer->config, manifest);
-	processes_to_json(writer, manifest);
-	err = images_write(writer, trigger, manifest);
+	err = processes_to_json(writer, manifest);
+	err = err ?: images_write(writer, trigger, manifest);
 	cutter_begin_manifest(writer->cutter);
 	while (!err && (err = write_manifest(writer, trigger, quality, manifest)))
 		err = cutter_undo_manifest(writer->cutter, err);
