@@ -9,21 +9,17 @@
 #include <elfutils/libdw.h>
 #include <pthread.h>
 
-#include "symbols/dwarf/span-map.h"
+#include "symbols/dwarf/line-program.h"
 #include "symbols/lines.h"
 
 #define MAX_DWARF_SECTION (2 * GIB) /* uncompressed */
-#define MAX_DWARF_RANGES 16000000 /* of all units, of one unit's functions, or in one function */
+#define MAX_DWARF_RANGES \
+	16000000 /* of all units; of one unit's lines or functions; in one function */
 
 struct dwarf_file {
 	Elf *elf;
 	Dwarf *dwarf;
-};
-
-/* From here to the next row. */
-struct line_row {
-	uint64_t address;
-	struct source_line at;
+	Elf_Data *lines; /* .debug_line, as libdw has it; may be NULL */
 };
 
 /* A function's own code, with all that is inlined into it. */
@@ -36,8 +32,9 @@ struct body {
 struct unit {
 	Dwarf_Die die;
 	bool has_rows, has_bodies;
-	struct line_row *rows;
-	size_t nr_rows;
+	struct line_program program;
+	struct line_table lines;
+	Dwarf_Files *files;
 	struct span_map bodies;
 	struct body **all_bodies;
 	size_t nr_bodies;
@@ -84,7 +81,7 @@ bool index_add_ranges(const struct line_index *index, Dwarf_Die *die, struct spa
 		      void *value);
 void index_load_units(struct line_index *index);
 void index_free_units(struct line_index *index);
-/* These lower *@until as span_map_find() does. */
+/* This and the next two lower *@until as span_map_find() does. */
 struct source_line unit_line_at(struct line_index *index, struct unit *unit, uint64_t address,
 				uint64_t *until);
 

@@ -94,23 +94,6 @@ static struct sections choose_sections(Elf *elf)
 	return found;
 }
 
-/*
- * A linker leaves the lines of a function that it discards at address 0, from where they may reach
- * into real code, and libdw mixes the two.  So each DW_LNE_set_address to 0 gets a high address.
- */
-static void move_discarded_lines(Elf *elf, Elf_Scn *section)
-{
-	size_t size = gelf_getclass(elf) == ELFCLASS64 ? 8 : 4, len = 3 + size;
-	const uint8_t set_address[3 + 8] = { 0, 1 + size, 2 };
-	Elf_Data *data = elf_getdata(section, NULL);
-	uint8_t *at = data ? data->d_buf : NULL, *end = at ? at + data->d_size : NULL;
-
-	while (at && (at = memmem(at, end - at, set_address, len))) {
-		at += len;
-		at[-1] = 0xf0;
-	}
-}
-
 static struct sections open_file(struct line_index *index, struct image *image,
 				 struct dwarf_file *file)
 {
@@ -160,8 +143,7 @@ void index_open(struct line_index *index)
 		return;
 	}
 	index->code_start = found.code_start == UINT64_MAX ? 0 : found.code_start;
-	if (found.line && index->code_start)
-		move_discarded_lines(index->own.elf, found.line);
+	index->own.lines = found.line ? elf_getdata(found.line, NULL) : NULL;
 	if (found.links_to_shared)
 		open_shared(index, holder);
 }

@@ -18,6 +18,21 @@ bool index_add_ranges(const struct line_index *index, Dwarf_Die *die, struct spa
 	return map->count > before;
 }
 
+static void add_unit(struct line_index *index, Dwarf_Die *die)
+{
+	const Elf_Data *lines = index->own.lines;
+	Dwarf_Attribute attribute;
+	struct unit *unit;
+	Dwarf_Word offset;
+
+	if (!lines || !lines->d_buf ||
+	    dwarf_formudata(dwarf_attr(die, DW_AT_stmt_list, &attribute), &offset))
+		return;
+	unit = APPEND(index->units, index->nr_units);
+	unit->die = *die;
+	unit->program = line_program_at(lines->d_buf, lines->d_size, offset);
+}
+
 void index_load_units(struct line_index *index)
 {
 	Dwarf *dwarf = index->own.dwarf;
@@ -30,9 +45,11 @@ void index_load_units(struct line_index *index)
 
 		if (next <= at || !dwarf_offdie(dwarf, at + header, &die))
 			break;
-		if (dwarf_hasattr(&die, DW_AT_stmt_list))
-			APPEND(index->units, index->nr_units)->die = die;
+		add_unit(index, &die);
 	}
+	/* Only now, since units may share one.  libdw would run it to find the names of its files. */
+	for (size_t i = 0; i < index->nr_units; i++)
+		line_program_hide(&index->units[i].program);
 	/* Each unit that had a copy of a template describes the first one's, which the linker kept. */
 	for (size_t i = 0; i < index->nr_units; i++)
 		index_add_ranges(index, &index->units[i].die, &index->unit_map, &index->units[i]);
@@ -48,97 +65,37 @@ void index_free_units(struct line_index *index)
 		}
 		free(unit->all_bodies);
 		free(unit->bodies.spans);
-		free(unit->rows);
+		line_table_clear(&unit->lines);
 	}
 	free(index->units);
 	free(index->unit_map.spans);
 }
 
-static struct source_line read_line(struct line_index *index, struct unit *unit, Dwarf_Line *line)
-{
-	int number = 0;
-
-	dwarf_lineno(line, &number);
-	return (struct source_line){ index_file(index, &unit->die, dwarf_linesrc(line, NULL, NULL)),
-				     MAX(number, 0) };
-}
-
-static bool same_line(struct source_line a, struct source_line b)
-{
-	return a.file == b.file && a.line == b.line;
-}
-
-static bool ends_sequence(Dwarf_Line *line)
-{
-	bool ends = false;
-
-	dwarf_lineendsequence(line, &ends);
-	return ends;
-}
-
-/*
- * Of the rows from @first to @last, which have one address, only the last covers any code.  But
- * libdw sorts the end of a sequence before them all, even before an empty row of that sequence.
- */
-static struct source_line choose_line(struct line_index *index, struct unit *unit,
-				      Dwarf_Lines *lines, size_t first, size_t last)
-{
-	Dwarf_Line *end = dwarf_onesrcline(lines, first);
-	struct source_line at = read_line(index, unit, dwarf_onesrcline(lines, last));
-
-	if (ends_sequence(dwarf_onesrcline(lines, last)))
-		return (struct source_line){ 0 };
-	while (ends_sequence(end) && same_line(at, read_line(index, unit, end)) &&
-	       !ends_sequence(dwarf_onesrcline(lines, last - 1)))
-		at = read_line(index, unit, dwarf_onesrcline(lines, --last));
-	return at;
-}
-
-static uint64_t address_of(Dwarf_Lines *lines, size_t number)
-{
-	Dwarf_Addr address = 0;
-
-	dwarf_lineaddr(dwarf_onesrcline(lines, number), &address);
-	return address;
-}
-
 static void load_rows(struct line_index *index, struct unit *unit)
 {
-	Dwarf_Lines *lines;
-	size_t count;
+	bool whole = line_program_run(&unit->program, index->code_start, MAX_DWARF_RANGES,
+				      &unit->lines);
 
 	unit->has_rows = true;
-	if (dwarf_getsrclines(&unit->die, &lines, &count)) {
-		index_problem(index, "a line table in it is missing or damaged");
-		return;
-	}
-	for (size_t first = 0, last; first < count; first = last + 1) {
-		struct line_row row = { address_of(lines, first) };
-
-		for (last = first; last + 1 < count && address_of(lines, last + 1) == row.address;)
-			last++;
-		row.at = choose_line(index, unit, lines, first, last);
-		if (!unit->nr_rows || !same_line(row.at, unit->rows[unit->nr_rows - 1].at))
-			*APPEND(unit->rows, unit->nr_rows) = row;
-	}
+	if (dwarf_getsrcfiles(&unit->die, &unit->files, NULL))
+		unit->files = NULL;
+	if (!whole || !unit->files)
+		index_problem(
+			index,
+			"a line table in it is missing, damaged, or passes the limit of 16,000,000 rows");
 }
 
 struct source_line unit_line_at(struct line_index *index, struct unit *unit, uint64_t address,
 				uint64_t *until)
 {
-	size_t low = 0, high;
+	const struct line_row *row;
 
 	if (!unit->has_rows)
 		load_rows(index, unit);
-	for (high = unit->nr_rows; low < high;) {
-		size_t middle = (low + high) / 2;
-
-		if (unit->rows[middle].address <= address)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	if (low < unit->nr_rows)
-		*until = MIN(*until, unit->rows[low].address);
-	return low ? unit->rows[low - 1].at : (struct source_line){ 0 };
+	row = line_table_find(&unit->lines, address, until);
+	if (!row || !unit->files)
+		return (struct source_line){ 0 };
+	return (struct source_line){ index_file(index, &unit->die,
+						dwarf_filesrc(unit->files, row->file, NULL, NULL)),
+				     row->line };
 }
