@@ -93,6 +93,7 @@ static void parse_options(int argc, char **argv, struct request *request)
 struct tables {
 	struct code_counts code;
 	struct call_sums calls;
+	struct source_rows lines;
 };
 
 static void add_tables(const struct request *request, const struct input *input,
@@ -137,8 +138,11 @@ static int fill_tables(const struct request *request, struct tables *tables,
 	if (request->time && !summary->has_time)
 		quality_warn(quality, "the trace has no usable timestamps, so no time is shown");
 	if (request->lines)
-		json_object_set_new(extra, "lines",
-				    lines_json(&tables->code, request->json ? 0 : request->top));
+		tables->lines = sum_lines(&tables->code);
+	if (request->lines && !request->json)
+		json_object_set_new(
+			extra, "lines",
+			lines_json(&tables->lines, tables->code.has_time, request->top));
 	if (request->inlined)
 		json_object_set_new(extra, "inlined",
 				    inlined_json(&tables->code, request->inclusive));
@@ -147,7 +151,7 @@ static int fill_tables(const struct request *request, struct tables *tables,
 }
 
 static void print_result(const struct request *request, const struct summary *summary,
-			 const struct trigger *trigger, json_t *extra)
+			 const struct trigger *trigger, const struct tables *tables, json_t *extra)
 {
 	CLEANUP(json_decref) json_t *json = NULL;
 	CLEANUP(free) char *selection = NULL;
@@ -161,8 +165,12 @@ static void print_result(const struct request *request, const struct summary *su
 				    json_pack("{ss ss si}", "kind", trigger->kind, "detail",
 					      trigger->detail ?: "", "tid", trigger->tid));
 	if (request->json) {
-		summary_json_print(stdout, summary, extra);
-		putchar('\n');
+		summary_json_open(stdout, summary, extra);
+		if (request->lines) {
+			fputs(", \"lines\": ", stdout);
+			lines_json_print(stdout, &tables->lines, tables->code.has_time);
+		}
+		puts("}");
 	} else if (summary->quality->totals.bytes.captured) {
 		json = summary_json(summary);
 		json_object_update(json, extra);
@@ -202,7 +210,7 @@ int report_main(int argc, char **argv)
 	if (empty)
 		err = fail(ENODATA, "nothing was decoded from %s: %s", request.path, empty);
 	err = err ?: fill_tables(&request, &tables, &summary, pipeline_quality(pipeline), extra);
-	print_result(&request, &summary, input ? &input->trigger : NULL, extra);
+	print_result(&request, &summary, input ? &input->trigger : NULL, &tables, extra);
 	/* Freeing every name and page of a large program would take a fiftieth of the time. */
 	exit(finish(err));
 }

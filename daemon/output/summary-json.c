@@ -215,7 +215,7 @@ json_t *summary_json(const struct summary *summary)
 	return json;
 }
 
-static void print_count(FILE *out, const char *before, uint64_t count)
+void print_json_count(FILE *out, const char *before, uint64_t count)
 {
 	char digits[20], *first = digits + sizeof(digits);
 
@@ -228,7 +228,7 @@ static void print_count(FILE *out, const char *before, uint64_t count)
 }
 
 /* @text is printable, so only two characters need an escape. */
-static void print_text(FILE *out, const char *before, const char *text)
+void print_json_text(FILE *out, const char *before, const char *text)
 {
 	fputs_unlocked(before, out);
 	putc_unlocked('"', out);
@@ -250,26 +250,27 @@ static void print_functions(FILE *out, const struct summary_list *list, unsigned
 {
 	putc_unlocked('[', out);
 	for (const struct summary_row *row = list->rows; row < list->rows + list->count; row++) {
-		print_text(out, row == list->rows ? "{\"name\": " : ", {\"name\": ", row->name);
-		print_text(out, ", \"short_name\": ", row->short_name);
-		print_text(out, ", \"object\": ", row->object);
-		print_count(out, ", \"instructions\": ", row->count);
-		print_count(out, ", \"estimated_instructions\": ", row->estimate);
-		print_count(out, ", \"calls\": ", row->calls);
+		print_json_text(out,
+				row == list->rows ? "{\"name\": " : ", {\"name\": ", row->name);
+		print_json_text(out, ", \"short_name\": ", row->short_name);
+		print_json_text(out, ", \"object\": ", row->object);
+		print_json_count(out, ", \"instructions\": ", row->count);
+		print_json_count(out, ", \"estimated_instructions\": ", row->estimate);
+		print_json_count(out, ", \"calls\": ", row->calls);
 		if (keys & KEY_CYCLES)
-			print_count(out, ", \"cycles\": ", row->cycles);
+			print_json_count(out, ", \"cycles\": ", row->cycles);
 		if (keys & KEY_TIME)
-			print_count(out, ", \"ns\": ", row->ns);
+			print_json_count(out, ", \"ns\": ", row->ns);
 		if (keys & KEY_INCLUSIVE)
-			print_count(out, ", \"inclusive_instructions\": ", row->inclusive);
+			print_json_count(out, ", \"inclusive_instructions\": ", row->inclusive);
 		if (keys & KEY_INCLUSIVE && keys & KEY_TIME)
-			print_count(out, ", \"inclusive_ns\": ", row->inclusive_ns);
+			print_json_count(out, ", \"inclusive_ns\": ", row->inclusive_ns);
 		putc_unlocked('}', out);
 	}
 	putc_unlocked(']', out);
 }
 
-void summary_json_print(FILE *out, const struct summary *summary, json_t *extra)
+void summary_json_open(FILE *out, const struct summary *summary, json_t *extra)
 {
 	const struct summary_list *functions = &summary->periods[PERIOD_ALL].functions;
 	CLEANUP(json_decref) json_t *json = NULL;
@@ -281,7 +282,7 @@ void summary_json_print(FILE *out, const struct summary *summary, json_t *extra)
 	json = summary_json(&rest);
 	json_object_update(json, extra);
 	json_object_foreach(json, key, value) {
-		print_text(out, before, key);
+		print_json_text(out, before, key);
 		fputs(": ", out);
 		if (!strcmp(key, "functions") && functions->count)
 			print_functions(out, functions, function_keys(summary));
@@ -289,7 +290,6 @@ void summary_json_print(FILE *out, const struct summary *summary, json_t *extra)
 			json_dumpf(value, out, JSON_STYLE | JSON_ENCODE_ANY);
 		before = ", ";
 	}
-	fputc('}', out);
 }
 
 void quality_json(json_t *to, const struct quality *quality)

@@ -35,7 +35,8 @@ setup() {
 @test "clang uses the profile from llvm-profgen" {
 	for program in clang?; do
 		csmonctl export "$program.trace" --format llvm-profgen -o branches.txt
-		llvm-profgen-19 --binary "$program" --unsymbolized-profile branches.txt -o sort.prof
+		llvm-profgen-19 --binary "$program" --unsymbolized-profile branches.txt \
+			--use-offset=0 -o sort.prof
 		run "${CLANG[@]}" -fprofile-sample-use=sort.prof -Rpass-analysis=sample-profile \
 			-c -o /dev/null "$SOURCE"
 		[ "$status" -eq 0 ]

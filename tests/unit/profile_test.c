@@ -411,7 +411,9 @@ static void printed_json_is_what_jansson_would_print(void **state)
 	summary_init(&summary, profile, &quality, SIZE_MAX, 0);
 	summary.periods[PERIOD_ALL].functions.rows[1].name = "\"operator/\"\"\\x0a \xc3\xa9\\";
 	summary.has_cycles = true;
-	summary_json_print(out, &summary, extra);
+	summary.has_time = summary.has_inclusive = true;
+	summary_json_open(out, &summary, extra);
+	fputc('}', out);
 	fclose(out);
 	json = summary_json(&summary);
 	json_object_update(json, extra);

@@ -2,33 +2,50 @@
 #include "analysis/source/source-sums.h"
 
 #include <string.h>
+#include <uthash.h>
 
 #include "util/text.h"
 
 #define LISTED_FILES 3
 
-struct row_table {
-	struct source_row *by_key;
-	struct source_rows rows;
+struct known_text {
+	UT_hash_handle hh;
 };
 
-/* Finds or adds the row for two texts and a number. */
-static struct source_row *row_for(struct row_table *table, const char *first, const char *second,
-				  uint64_t number)
-{
-	size_t first_size = strlen(first) + 1, second_size = strlen(second) + 1;
-	size_t size = first_size + second_size + sizeof(number);
-	CLEANUP(free) struct source_row *fresh = xcalloc(1, sizeof(*fresh) + size);
-	struct source_row *row;
+struct row_table {
+	struct source_rows rows;
+	struct pair_map numbers; /* from a text and a number: a row's, from 1 */
+	/* Equal texts may lie at several addresses.  These lead to the first. */
+	struct pair_map by_address;
+	struct known_text *by_text;
+};
 
-	memcpy(mempcpy(mempcpy(fresh->key, first, first_size), second, second_size), &number,
-	       sizeof(number));
-	HASH_FIND(hh, table->by_key, fresh->key, size, row);
-	if (!row) {
-		row = *APPEND(table->rows.rows, table->rows.count) = TAKE(fresh);
-		HASH_ADD(hh, table->by_key, key, size, row);
+static uintptr_t first_address(struct row_table *table, const char *text)
+{
+	struct pair *address = pair_map_get(&table->by_address, (uintptr_t)text, 0);
+	struct known_text *known;
+
+	if (address->first)
+		return address->first;
+	HASH_FIND(hh, table->by_text, text, strlen(text), known);
+	if (!known) {
+		known = xcalloc(1, sizeof(*known));
+		HASH_ADD_KEYPTR(hh, table->by_text, text, strlen(text), known);
 	}
-	return row;
+	return address->first = (uintptr_t)known->hh.key;
+}
+
+/* Finds the row for a text and a number, or adds @fresh as that.  Valid until the next call. */
+static struct source_row *row_for(struct row_table *table, const char *text, uint64_t number,
+				  const struct source_row *fresh)
+{
+	struct pair *known = pair_map_get(&table->numbers, first_address(table, text), number);
+
+	if (!known->first) {
+		*APPEND(table->rows.rows, table->rows.count) = *fresh;
+		known->first = table->rows.count;
+	}
+	return &table->rows.rows[known->first - 1];
 }
 
 static double estimate(const struct code_sum *sum)
@@ -38,37 +55,37 @@ static double estimate(const struct code_sum *sum)
 
 static int compare_own(const void *left, const void *right)
 {
-	const struct source_row *a = *(struct source_row *const *)left;
-	const struct source_row *b = *(struct source_row *const *)right;
+	const struct source_row *a = left, *b = right;
 	int order = COMPARE(estimate(&b->own), estimate(&a->own));
 
 	order = order ?: COMPARE(estimate(&b->inclusive), estimate(&a->inclusive));
-	order = order ?: strcmp(a->key, b->key);
-	return order ?: COMPARE(a->at.line, b->at.line) ?: COMPARE(a->offset, b->offset);
+	order = order ?: COMPARE(b->object->total, a->object->total);
+	return order ?: COMPARE(a->offset, b->offset);
 }
 
 static int compare_inclusive(const void *left, const void *right)
 {
-	const struct source_row *const *a = left, *const *b = right;
+	const struct source_row *a = left, *b = right;
 
-	return COMPARE(estimate(&(*b)->inclusive), estimate(&(*a)->inclusive)) ?:
-		       compare_own(left, right);
+	return COMPARE(estimate(&b->inclusive), estimate(&a->inclusive)) ?: compare_own(a, b);
 }
 
+/* Frees the rest of @table. */
 static struct source_rows sorted_rows(struct row_table *table,
 				      int (*compare)(const void *left, const void *right))
 {
-	HASH_CLEAR(hh, table->by_key);
+	struct known_text *known = table->by_text, *next;
+
+	HASH_CLEAR(hh, table->by_text);
+	for (; known; known = next) {
+		next = known->hh.next;
+		free(known);
+	}
+	free(table->by_address.slots);
+	free(table->numbers.slots);
 	if (table->rows.count)
 		qsort(table->rows.rows, table->rows.count, sizeof(*table->rows.rows), compare);
 	return table->rows;
-}
-
-void cleanup_source_rows_clear(struct source_rows *rows)
-{
-	for (size_t i = 0; i < rows->count; i++)
-		free(rows->rows[i]);
-	free(rows->rows);
 }
 
 const struct instruction *sum_code(const struct code_object *object,
@@ -96,19 +113,13 @@ static void add_lines(struct row_table *table, const struct code_object *object)
 		uint64_t offset = i->offset, until;
 		struct source_line at = image_line_at(object->image, offset, &until);
 		struct code_sum sum = { 0 };
-		struct source_row *row;
 
 		i = sum_code(object, i, until, &sum);
-		if (!at.file || !sum.instructions)
-			continue;
-		row = row_for(table, at.file, "", at.line);
-		if (!row->image) {
-			row->at = at;
-			row->object = object;
-			row->image = object->image;
-			row->offset = offset;
-		}
-		add_sum(&row->own, &sum);
+		if (at.file && sum.instructions)
+			add_sum(&row_for(table, at.file, at.line,
+					 &(struct source_row){ at, NULL, object, offset })
+					 ->own,
+				&sum);
 	}
 }
 
@@ -134,21 +145,14 @@ static bool is_recursive(const struct inlined *innermost, const struct inlined *
 static void add_copies(struct row_table *table, const struct code_object *object, uint64_t offset,
 		       const struct inlined *innermost, const struct code_sum *sum)
 {
-	struct image *image = object->image;
-	struct symbol *in = symbol_function(image_symbol_at(image, offset));
+	const void *in = symbol_function(image_symbol_at(object->image, offset));
 
 	for (const struct inlined *copy = innermost; copy; copy = copy->caller) {
 		const struct source_function *function = copy->function;
-		struct source_row *row = row_for(table, function->name, symbol_name(image, in),
-						 image_id(image));
+		const struct source_row fresh = { function->declared, function, object, offset };
+		struct source_row *row = row_for(table, function->name, (uintptr_t)(in ?: object),
+						 &fresh);
 
-		if (!row->image) {
-			row->at = function->declared;
-			row->function = function;
-			row->object = object;
-			row->image = image;
-			row->offset = offset;
-		}
 		if (copy == innermost)
 			add_sum(&row->own, sum);
 		if (!is_recursive(innermost, copy))

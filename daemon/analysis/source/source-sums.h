@@ -3,8 +3,6 @@
 #ifndef CSMON_ANALYSIS_SOURCE_SOURCE_SUMS_H
 #define CSMON_ANALYSIS_SOURCE_SOURCE_SUMS_H
 
-#include <uthash.h>
-
 #include "trace/quality.h"
 #include "symbols/lines.h"
 #include "analysis/source/code-counts.h"
@@ -18,25 +16,24 @@ struct source_row {
 	struct source_line at; /* the line; or where the inlined function is declared */
 	const struct source_function *function; /* NULL for a line */
 	const struct code_object *object;
-	struct image *image; /* that object's */
 	uint64_t offset; /* of one of its instructions */
 	struct code_sum own, inclusive; /* the latter only of a function, with what it inlines */
-
-	/* private */
-	UT_hash_handle hh;
-	char key[];
 };
 
 /* Largest first.  The rows point into the images. */
 struct source_rows {
-	struct source_row **rows;
+	struct source_row *rows;
 	size_t count;
 };
 
 struct source_rows sum_lines(const struct code_counts *counts);
 /* A row for each inlined function in each function that holds it. */
 struct source_rows sum_inlined(const struct code_counts *counts, bool by_inclusive);
-void cleanup_source_rows_clear(struct source_rows *rows);
+
+static inline void cleanup_source_rows_clear(struct source_rows *rows)
+{
+	free(rows->rows);
+}
 
 /* Of the instructions from @first that lie before @until.  Returns the one after them. */
 const struct instruction *sum_code(const struct code_object *object,

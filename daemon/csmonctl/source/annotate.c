@@ -99,7 +99,7 @@ static bool lies_in(const struct inlined *inlined, const struct source_function 
 
 static void add_inlined(struct search *search, const struct source_row *row)
 {
-	struct symbol *function = symbol_function(image_symbol_at(row->image, row->offset));
+	struct symbol *function = symbol_function(image_symbol_at(row->object->image, row->offset));
 	struct excerpt *excerpt;
 
 	if (!function)
@@ -108,7 +108,8 @@ static void add_inlined(struct search *search, const struct source_row *row)
 	*excerpt = (struct excerpt){ row->object, function, row->function };
 	for (struct symbol *piece = function; piece; piece = symbol_next_piece(piece)) {
 		for (uint64_t offset = piece->start, until; offset < piece->end; offset = until) {
-			if (lies_in(image_inlined_at(row->image, offset, &until), row->function))
+			if (lies_in(image_inlined_at(row->object->image, offset, &until),
+				    row->function))
 				add_range(excerpt, offset, MIN(until, piece->end));
 		}
 	}
@@ -136,13 +137,13 @@ static void find_inlined(struct search *search, const char *name)
 	enum name_match best = MATCH_PARTIAL;
 
 	for (size_t i = 0; i < rows.count; i++)
-		best = MAX(best, name_query_match(query, rows.rows[i]->function->name));
+		best = MAX(best, name_query_match(query, rows.rows[i].function->name));
 	for (size_t i = 0; i < rows.count; i++) {
-		const struct source_function *function = rows.rows[i]->function;
+		const struct source_function *function = rows.rows[i].function;
 
 		if (name_query_match(query, function->name) == best ||
 		    (function->linkage_name && !strcmp(function->linkage_name, name)))
-			add_inlined(search, rows.rows[i]);
+			add_inlined(search, &rows.rows[i]);
 	}
 }
 

@@ -3,6 +3,8 @@
 
 #include <string.h>
 
+#include "output/summary-json.h"
+
 static void set_place(json_t *to, struct source_line at)
 {
 	json_set_text(to, "file", at.file);
@@ -17,24 +19,41 @@ static void set_sum(json_t *to, const struct code_sum *sum, bool has_time)
 		json_set_count(to, "ns", (uint64_t)(sum->ns + 0.5));
 }
 
-json_t *lines_json(const struct code_counts *counts, size_t named)
+json_t *lines_json(const struct source_rows *rows, bool has_time, size_t limit)
 {
-	CLEANUP(source_rows_clear) struct source_rows rows = sum_lines(counts);
 	json_t *array = json_array();
 
-	for (size_t i = 0; i < rows.count; i++) {
-		const struct source_row *row = rows.rows[i];
+	for (size_t i = 0; i < MIN(rows->count, limit); i++) {
+		const struct source_row *row = &rows->rows[i];
 		struct source_frame frames[SOURCE_MAX_FRAMES];
 		json_t *json = json_object();
 
 		set_place(json, row->at);
-		set_sum(json, &row->own, counts->has_time);
-		if (i < named &&
-		    image_source_frames(row->image, row->offset, frames, ARRAY_SIZE(frames)))
-			json_set_text(json, "function", frames[0].short_name);
+		set_sum(json, &row->own, has_time);
+		image_source_frames(row->object->image, row->offset, frames, ARRAY_SIZE(frames));
+		json_set_text(json, "function", frames[0].short_name);
 		json_array_append_new(array, json);
 	}
+	for (size_t i = limit; i < rows->count; i++)
+		json_array_append_new(array, json_null());
 	return array;
+}
+
+void lines_json_print(FILE *out, const struct source_rows *rows, bool has_time)
+{
+	putc_unlocked('[', out);
+	for (const struct source_row *row = rows->rows; row < rows->rows + rows->count; row++) {
+		print_json_text(out,
+				row == rows->rows ? "{\"file\": " : ", {\"file\": ", row->at.file);
+		print_json_count(out, ", \"line\": ", row->at.line);
+		print_json_count(out, ", \"instructions\": ", row->own.instructions);
+		print_json_count(out, ", \"estimated_instructions\": ",
+				 estimate_of(row->own.instructions, row->own.unseen));
+		if (has_time)
+			print_json_count(out, ", \"ns\": ", (uint64_t)(row->own.ns + 0.5));
+		putc_unlocked('}', out);
+	}
+	putc_unlocked(']', out);
 }
 
 json_t *inlined_json(const struct code_counts *counts, bool by_inclusive)
@@ -43,15 +62,16 @@ json_t *inlined_json(const struct code_counts *counts, bool by_inclusive)
 	json_t *array = json_array();
 
 	for (size_t i = 0; i < rows.count; i++) {
-		const struct source_row *row = rows.rows[i];
-		struct symbol *in = symbol_function(image_symbol_at(row->image, row->offset));
+		const struct source_row *row = &rows.rows[i];
+		struct image *image = row->object->image;
+		struct symbol *in = symbol_function(image_symbol_at(image, row->offset));
 		json_t *json = json_object();
 
 		json_set_text(json, "name", row->function->name);
 		json_set_text(json, "short_name", row->function->short_name);
-		json_set_text(json, "in", symbol_name(row->image, in));
-		json_set_text(json, "in_short_name", symbol_short_name(row->image, in));
-		json_set_text(json, "object", image_name(row->image));
+		json_set_text(json, "in", symbol_name(image, in));
+		json_set_text(json, "in_short_name", symbol_short_name(image, in));
+		json_set_text(json, "object", image_name(image));
 		set_place(json, row->at);
 		set_sum(json, &row->own, counts->has_time);
 		json_set_count(json, "inclusive_instructions", row->inclusive.instructions);
