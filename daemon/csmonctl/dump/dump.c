@@ -108,5 +108,11 @@ int dump_main(int argc, char **argv)
 		return finish(err);
 	dump.input = input;
 	choose_thread(&dump);
+	/* Its trace ends on another CPU, at a place that has nothing to do with the crash. */
+	if (dump.user_only && input->trigger.untraced) {
+		quality_log_warnings(&input->quality);
+		log_info("--tid %d shows what it ran earlier, on other CPUs", input->trigger.tid);
+		return finish(0);
+	}
 	return finish(dump.mode == DUMP_PACKETS ? dump_packets(&dump) : dump_flow(&dump));
 }
