@@ -150,6 +150,16 @@ static int fill_tables(const struct request *request, struct tables *tables,
 	return request->callee ? add_callers(request, &tables->calls, quality, extra) : 0;
 }
 
+static json_t *trigger_json(const struct trigger *trigger)
+{
+	json_t *json = json_pack("{ss ss si}", "kind", trigger->kind, "detail",
+				 trigger->detail ?: "", "tid", trigger->tid);
+
+	if (trigger->signal)
+		json_set_text(json, "signal", trigger->signal);
+	return json;
+}
+
 static void print_result(const struct request *request, const struct summary *summary,
 			 const struct trigger *trigger, const struct tables *tables, json_t *extra)
 {
@@ -161,9 +171,7 @@ static void print_result(const struct request *request, const struct summary *su
 		json_set_text(extra, "selection", selection);
 	}
 	if (trigger && trigger->kind)
-		json_object_set_new(extra, "trigger",
-				    json_pack("{ss ss si}", "kind", trigger->kind, "detail",
-					      trigger->detail ?: "", "tid", trigger->tid));
+		json_object_set_new(extra, "trigger", trigger_json(trigger));
 	if (request->json) {
 		summary_json_open(stdout, summary, extra);
 		if (request->lines) {
