@@ -17,6 +17,8 @@
 struct history_entry {
 	struct record record;
 	uint64_t number, arrived_ns;
+	struct layout *layout; /* of a chunk */
+	uint64_t cpus; /* those that may have trace in it */
 	struct history_entry *prev, *next;
 };
 
@@ -30,13 +32,16 @@ static void drop(struct history_queue *queue, struct history_entry *entry)
 	queue->size -= footprint(entry);
 	DL_DELETE(queue->entries, entry);
 	record_put(&entry->record);
+	layout_put(entry->layout);
 	free(entry);
 }
 
 static void drop_chunk(struct history *history, struct history_entry *entry)
 {
-	const struct chunk *chunk = entry->record.chunk;
+	struct chunk *chunk = entry->record.chunk;
 
+	if (history->keeper)
+		keeper_take(history->keeper, entry->layout, chunk, entry->number, entry->cpus);
 	if (chunk->len)
 		history->lost_until_ns = MAX(history->lost_until_ns, chunk->end_ns);
 	history->dropped = MAX(history->dropped, entry->number);
@@ -95,6 +100,12 @@ void history_trim(struct history *history)
 	trim_sched(history, now);
 }
 
+void history_begin_capture(struct history *history, const struct trace_config *config)
+{
+	layout_put(history->layout);
+	history->layout = layout_new(config);
+}
+
 void history_add(struct history *history, const struct record *record)
 {
 	struct history_entry *entry = xcalloc(1, sizeof(*entry));
@@ -105,11 +116,35 @@ void history_add(struct history *history, const struct record *record)
 	else if (record->kind == RECORD_SCHED)
 		queue = &history->sched;
 	entry->record = record_get(record);
-	entry->number = history->added++;
+	entry->layout = record->kind == RECORD_TRACE ? layout_get(history->layout) : NULL;
+	entry->cpus = history->keeper ? keeper_note(history->keeper, record) : EVERY_CPU;
+	entry->number = ++history->added;
 	entry->arrived_ns = now_ns();
 	DL_APPEND(queue->entries, entry);
 	queue->size += footprint(entry);
 	history_trim(history);
+}
+
+void history_expire(struct history *history)
+{
+	struct history_entry *oldest;
+
+	while ((oldest = history->trace.entries) && now_ns() - oldest->arrived_ns > MAX_AGE_NS)
+		drop_chunk(history, oldest);
+	history_trim(history);
+}
+
+void history_copy_loans(struct history *history)
+{
+	struct history_entry *entry;
+
+	DL_FOREACH(history->trace.entries, entry) {
+		CLEANUP(chunk_put) struct chunk *old = entry->record.chunk;
+
+		history->trace.size -= footprint(entry);
+		entry->record.chunk = chunk_own(old);
+		history->trace.size += footprint(entry);
+	}
 }
 
 static bool is_wanted_back(const struct chunk *chunk, struct source *source)
@@ -128,7 +163,9 @@ struct chunk *history_take_loan(struct history *history, struct source *source)
 		return NULL;
 	for (entry = history->trace.entries; entry != lent; entry = next) {
 		next = entry->next;
-		if (entry->record.chunk->sink == lent->record.chunk->sink)
+		/* Those of earlier captures may have other sinks, and no hole is to follow them. */
+		if (entry->layout != lent->layout ||
+		    entry->record.chunk->sink == lent->record.chunk->sink)
 			drop_chunk(history, entry);
 	}
 	chunk = chunk_get(lent->record.chunk);
@@ -139,12 +176,13 @@ struct chunk *history_take_loan(struct history *history, struct source *source)
 void history_clear(struct history *history)
 {
 	while (history->trace.entries)
-		drop_chunk(history, history->trace.entries);
+		drop(&history->trace, history->trace.entries);
 	while (history->sideband.entries)
 		drop(&history->sideband, history->sideband.entries);
 	while (history->sched.entries)
 		drop(&history->sched, history->sched.entries);
 	sched_losses_clear(&history->sched_lost);
+	layout_put(TAKE(history->layout));
 }
 
 uint64_t history_start_ns(const struct history *history)
@@ -152,6 +190,14 @@ uint64_t history_start_ns(const struct history *history)
 	const struct history_entry *oldest = history->trace.entries;
 
 	return oldest ? oldest->record.chunk->start_ns : 0;
+}
+
+uint64_t history_needs_ns(const struct history *history)
+{
+	uint64_t ns = history->trace.entries ? history_start_ns(history) : TIME_NEVER;
+
+	return history->sched.entries ? MIN(ns, history->sched.entries->record.sched->start_ns) :
+					ns;
 }
 
 uint64_t history_span_ns(const struct history *history)
@@ -168,49 +214,114 @@ uint64_t history_span_ns(const struct history *history)
 	return newest->arrived_ns - oldest->arrived_ns;
 }
 
-/* Where a slice is being cut out of history. */
-struct cut {
-	uint64_t from_ns, until_ns;
-	uint64_t sched_from_ns;
-	uint64_t *lead; /* for each sink, the bytes before @from_ns that have yet to be passed */
+/* The one before @entry, or with NULL the newest; NULL before the oldest. */
+static const struct history_entry *previous(const struct history_queue *queue,
+					    const struct history_entry *entry)
+{
+	if (!queue->entries || entry == queue->entries)
+		return NULL;
+	return (entry ?: queue->entries)->prev;
+}
+
+uint64_t history_sched_from_ns(const struct history *history, size_t count)
+{
+	const struct history_entry *entry = NULL;
+
+	while ((entry = previous(&history->sched, entry))) {
+		if (entry->record.sched->count > count)
+			return entry->record.sched->end_ns;
+		count -= entry->record.sched->count;
+	}
+	return 0;
+}
+
+uint64_t history_earlier_sleep_ns(const struct history *history, int32_t tid, uint64_t until_ns,
+				  unsigned int count)
+{
+	uint64_t ns = until_ns, from_ns = until_ns - MIN(until_ns, SCHED_MIN_AGE_NS);
+	const struct history_entry *entry = NULL;
+
+	while (count && (entry = previous(&history->sched, entry)) &&
+	       entry->record.sched->end_ns >= from_ns) {
+		const struct sched_batch *batch = entry->record.sched;
+
+		for (size_t i = batch->start_ns < until_ns ? batch->count : 0; count && i--;) {
+			const struct sched_event *event = &batch->events[i];
+
+			if (event->tid != tid || event->kind != SCHED_SWITCH ||
+			    event->state != SWITCH_SLEEPING || event->time_ns >= until_ns)
+				continue;
+			ns = MIN(ns, MAX(event->time_ns, from_ns));
+			count--;
+		}
+	}
+	return ns;
+}
+
+/* Where a cut is being made. */
+struct cutter {
+	struct history_extent extent;
+	struct history_cut *cut;
+	const struct layout *layout; /* the latest */
+	uint64_t
+		*lead; /* for each of its sinks, the bytes before the extent that are yet to pass */
 };
 
-static void add_losses(const struct history *history, const struct cut *cut,
-		       struct record_list *records)
+static void add_record(struct history_cut *cut, const struct record *record, uint64_t number,
+		       struct layout *layout)
+{
+	*APPEND(cut->records,
+		cut->count) = (struct cut_record){ record_get(record), number,
+						   layout ? layout_get(layout) : NULL };
+	cut->trace_size += layout ? record->chunk->len : 0;
+}
+
+static void add_losses(const struct history *history, const struct cutter *cutter)
 {
 	const struct record lost = {
 		.kind = RECORD_LOST,
-		.time_ns = MAX(cut->from_ns, history_start_ns(history)),
+		.time_ns = MAX(cutter->extent.from_ns, history_start_ns(history)),
 		.until_ns = history->sideband_lost_until_ns,
 	};
 
 	if (lost.until_ns > lost.time_ns)
-		record_list_add(records, &lost);
+		add_record(cutter->cut, &lost, 0, NULL);
 	for (size_t i = 0; i < history->sched_lost.count; i++) {
 		struct sched_loss loss = history->sched_lost.cpus[i];
 
-		loss.from_ns = MAX(loss.from_ns, cut->sched_from_ns);
+		loss.from_ns = MAX(loss.from_ns, cutter->extent.sched_from_ns);
 		if (loss.until_ns > loss.from_ns) {
 			CLEANUP(record_put) struct record record = sched_loss_record(&loss);
 
-			record_list_add(records, &record);
+			add_record(cutter->cut, &record, 0, NULL);
 		}
 	}
 }
 
-static bool cut_takes(struct cut *cut, const struct record *record)
+static bool is_before(const struct cutter *cutter, const struct history_entry *entry)
 {
+	return entry->record.chunk->end_ns < cutter->extent.from_ns;
+}
+
+static bool takes(struct cutter *cutter, const struct history_entry *entry)
+{
+	const struct history_extent *extent = &cutter->extent;
+	const struct record *record = &entry->record;
 	const struct chunk *chunk = record_chunk(record);
 
 	if (record->kind == RECORD_SCHED)
-		return record->sched->end_ns >= cut->sched_from_ns &&
-		       record->sched->start_ns <= cut->until_ns;
+		return record->sched->end_ns >= extent->sched_from_ns &&
+		       record->sched->start_ns <= extent->until_ns;
+	if (record->kind == RECORD_UNTRACED)
+		return record->until_ns >= extent->from_ns && record->time_ns <= extent->until_ns;
 	if (!chunk)
-		return record->time_ns >= cut->from_ns && record->time_ns <= cut->until_ns;
-	if (chunk->end_ns >= cut->from_ns)
-		return chunk->start_ns <= cut->until_ns;
-	cut->lead[chunk->sink] -= chunk->len;
-	return cut->lead[chunk->sink] < SYNC_LEAD_BYTES;
+		return record->time_ns >= extent->from_ns && record->time_ns <= extent->until_ns;
+	if (extent->earlier_chunks || !is_before(cutter, entry))
+		return chunk->start_ns <= extent->until_ns;
+	if (entry->layout != cutter->layout)
+		return false;
+	cutter->lead[chunk->sink] -= chunk->len;
+	return cutter->lead[chunk->sink] < SYNC_LEAD_BYTES;
 }
 
 /* Takes the entry that came first from the @count lists; NULL at the end of all. */
@@ -228,11 +339,8 @@ static const struct history_entry *take_first(const struct history_entry **lists
 	return entry;
 }
 
-static void copy_records(const struct history *history, uint64_t from_ns, uint64_t until_ns,
-			 struct history_slice *slice)
+static void add_records(const struct history *history, struct cutter *cutter)
 {
-	CLEANUP(free) uint64_t *lead = xcalloc(slice->config.nr_sinks, sizeof(*lead));
-	struct cut cut = { from_ns, until_ns, from_ns ?: history_start_ns(history), lead };
 	const struct history_entry *lists[] = {
 		history->trace.entries,
 		history->sideband.entries,
@@ -240,35 +348,65 @@ static void copy_records(const struct history *history, uint64_t from_ns, uint64
 	};
 	const struct history_entry *entry;
 
-	add_losses(history, &cut, &slice->records);
+	add_losses(history, cutter);
 	DL_FOREACH(history->trace.entries, entry) {
-		if (entry->record.chunk->end_ns < from_ns)
-			lead[entry->record.chunk->sink] += entry->record.chunk->len;
+		if (entry->layout == cutter->layout && is_before(cutter, entry))
+			cutter->lead[entry->record.chunk->sink] += entry->record.chunk->len;
 	}
 	while ((entry = take_first(lists, ARRAY_SIZE(lists)))) {
-		if (cut_takes(&cut, &entry->record))
-			record_list_add(&slice->records, &entry->record);
+		if (takes(cutter, entry))
+			add_record(cutter->cut, &entry->record, entry->number, entry->layout);
 	}
 }
 
-struct history_slice *history_slice(const struct history *history, const struct session *session,
-				    uint64_t from_ns, uint64_t until_ns,
-				    const struct trigger *trigger)
+/* Where the scheduling records of @cut begin. */
+static uint64_t first_sched_ns(const struct history_cut *cut)
 {
-	struct history_slice *slice = xcalloc(1, sizeof(*slice));
+	uint64_t ns = TIME_NEVER;
 
-	trace_config_copy(&slice->config, &session->source->config);
-	slice->spaces = addr_spaces_copy(session->spaces);
-	copy_records(history, from_ns, until_ns, slice);
-	slice->trigger = *trigger;
-	slice->trigger.kind = xstrdup(trigger->kind);
-	slice->trigger.detail = text_printable(trigger->detail ?: "");
-	quality_merge(&slice->quality, session_quality(session));
-	slice->lacks_start = from_ns && trigger->start_ns &&
-			     history->lost_until_ns > trigger->start_ns;
-	if (slice->lacks_start)
-		quality_warn(&slice->quality,
-			     "the call began before the oldest trace that was kept; keep more "
-			     "history, or trace less");
-	return slice;
+	for (size_t i = 0; i < cut->count; i++) {
+		if (cut->records[i].record.kind == RECORD_SCHED)
+			ns = MIN(ns, cut->records[i].record.sched->start_ns);
+	}
+	return ns;
+}
+
+struct history_cut *history_cut(const struct history *history, const struct session *session,
+				const struct history_extent *extent)
+{
+	const struct trace_config *config = &history->layout->config;
+	CLEANUP(free) uint64_t *lead = xcalloc(config->nr_sinks, sizeof(*lead));
+	struct history_cut *cut = xcalloc(1, sizeof(*cut));
+	struct cutter cutter = { *extent, cut, history->layout, lead };
+
+	cutter.extent.sched_from_ns = MAX(extent->sched_from_ns,
+					  extent->from_ns ?: history_start_ns(history));
+	add_records(history, &cutter);
+	trace_config_copy(&cut->config, session->source ? &session->source->config : config);
+	cut->spaces = addr_spaces_copy(session->spaces);
+	quality_merge(&cut->quality, session_quality(session));
+	cut->lost_until_ns = history->lost_until_ns;
+	if (history->keeper && extent->earlier_chunks) {
+		cut->keeper = history->keeper;
+		keeper_runners(history->keeper, history_start_ns(history), &cut->runners);
+		cut->sleeps = keeper_sleeps(history->keeper, first_sched_ns(cut), &cut->nr_sleeps);
+	}
+	return cut;
+}
+
+void history_cut_free(struct history_cut *cut)
+{
+	if (!cut)
+		return;
+	for (size_t i = 0; i < cut->count; i++) {
+		record_put(&cut->records[i].record);
+		layout_put(cut->records[i].layout);
+	}
+	trace_config_clear(&cut->config);
+	addr_spaces_put(cut->spaces);
+	quality_clear(&cut->quality);
+	free(cut->records);
+	free(cut->runners.runners);
+	free(cut->sleeps);
+	free(cut);
 }

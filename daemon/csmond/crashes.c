@@ -40,21 +40,26 @@ static void save_crash(struct service *service, const struct trigger_rule *rule,
 	char *detail = xasprintf("%s (process %d, thread %d) %s%s%s", name, death->pid, death->tid,
 				 killed ? "was killed" : "crashed", named ? " with " : "",
 				 named ? signal : "");
-	const struct trigger trigger = { .kind = "crash",
-					 .detail = detail,
-					 .tid = death->tid,
-					 .start_ns = death->time_ns,
-					 .end_ns = death->time_ns,
-					 .signal = signal };
+	const struct crash crash = {
+		.trigger = { .kind = "crash",
+			     .detail = detail,
+			     .tid = death->tid,
+			     .start_ns = death->time_ns,
+			     .end_ns = death->time_ns,
+			     .signal = signal },
+		.pid = death->pid,
+		.name = name,
+		.why_paused = service->reason ?: "capture had stopped",
+	};
 
-	monitor_trigger(service->monitor, rule, &trigger);
+	monitor_crash(service->monitor, rule, &crash);
 }
 
 static void handle_death(struct service *service, const struct death *death)
 {
 	struct thread_info who;
 
-	identify(service->monitor->session, death, &who);
+	identify(service->session, death, &who);
 	for (size_t i = 0; i < service->config.nr_rules; i++) {
 		const struct trigger_rule *rule = &service->config.rules[i];
 

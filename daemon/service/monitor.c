@@ -36,9 +36,10 @@ void monitor_stop(struct monitor *monitor)
 	if (!monitor)
 		return;
 	monitor_save_pending(monitor);
+	monitor_log_unsaved(monitor, TIME_NEVER);
 	decode_thread_stop(monitor->decoding);
+	monitor_forget(monitor);
 	saver_stop(monitor->saver);
-	history_clear(&monitor->history);
 	free(monitor->resumed);
 	free(monitor->strobe_failure);
 	free(monitor);
@@ -46,13 +47,33 @@ void monitor_stop(struct monitor *monitor)
 
 void monitor_configure(struct monitor *monitor)
 {
-	decode_thread_configure(monitor->decoding, monitor->config);
+	const struct config *config = monitor->config;
+
+	decode_thread_configure(monitor->decoding, config);
+	if (monitor->history.keeper)
+		keeper_configure(monitor->history.keeper, config->budget, config->history_size);
+}
+
+/* The threads of a replay do not sleep.  After a crash loop, no trace is parsed. */
+static void start_keeper(struct monitor *monitor, const struct session *session)
+{
+	struct keeper_options options = { .spaces = session->spaces };
+
+	if (monitor->history.keeper || session->input || monitor->options.pace == PACE_NONE)
+		return;
+	options.queue = saver_queue(monitor->saver, &options.cpu_ns);
+	monitor->history.keeper = keeper_new(&options);
+	keeper_configure(monitor->history.keeper, monitor->config->budget,
+			 monitor->config->history_size);
 }
 
 void monitor_attach(struct monitor *monitor, struct session *session)
 {
 	monitor->session = session;
 	monitor->suspended = NULL;
+	monitor->started_ns = now_ns();
+	start_keeper(monitor, session);
+	history_begin_capture(&monitor->history, &session->source->config);
 	monitor->source_name = session->source->name;
 	monitor->resumed = xcalloc(session->source->config.nr_sinks, sizeof(bool));
 	decode_thread_attach(monitor->decoding, session);
@@ -80,9 +101,9 @@ void monitor_detach(struct monitor *monitor)
 	monitor->stopped_ns = now_ns();
 	decode_thread_finish(monitor->decoding);
 	monitor_save_pending(monitor);
-	history_clear(&monitor->history);
 	/* No loan may outlive its source. */
 	if (monitor->has_loans) {
+		history_copy_loans(&monitor->history);
 		decode_thread_sync(monitor->decoding);
 		saver_await_copies(monitor->saver);
 	}
@@ -94,6 +115,7 @@ void monitor_detach(struct monitor *monitor)
 void monitor_forget(struct monitor *monitor)
 {
 	history_clear(&monitor->history);
+	keeper_free(TAKE(monitor->history.keeper));
 	monitor->suspended = NULL;
 }
 
@@ -104,6 +126,7 @@ static void mark_resumption(struct monitor *monitor, struct chunk *chunk)
 		return;
 	monitor->resumed[chunk->sink] = true;
 	if (monitor->stopped_ns) {
+		chunk->restart = true;
 		chunk->gaps[GAP_SINK_STOP]++;
 		chunk->lost_ns += chunk->start_ns - MIN(chunk->start_ns, monitor->stopped_ns);
 	}
@@ -138,7 +161,7 @@ void monitor_push(void *context, const struct record *record)
 {
 	struct monitor *monitor = context;
 
-	if (record->kind == RECORD_TRACE) {
+	if (record->kind == RECORD_TRACE && monitor->session) {
 		mark_resumption(monitor, record->chunk);
 		monitor->has_loans |= !!record->chunk->loan;
 	}
@@ -206,14 +229,20 @@ void monitor_dispatch(struct monitor *monitor)
 
 void monitor_tick(struct monitor *monitor)
 {
-	uint64_t start_ns;
+	struct session *session = monitor->session ?: monitor->suspended;
+	struct history *history = &monitor->history;
+	uint64_t now = now_ns(), start_ns;
 
 	monitor_save_slow_calls(monitor);
+	monitor_log_unsaved(monitor, now);
 	apply_strobes(monitor);
-	start_ns = MIN(history_start_ns(&monitor->history), monitor_pending_start_ns(monitor));
-	if (monitor->session)
-		session_tick(monitor->session,
-			     start_ns - MIN(start_ns, monitor->config->max_lag_ns));
+	if (monitor->suspended)
+		history_expire(history);
+	if (history->keeper)
+		keeper_tick(history->keeper, history_start_ns(history));
+	start_ns = MIN(MIN(history_needs_ns(history), monitor_pending_start_ns(monitor)), now);
+	if (session)
+		session_tick(session, start_ns - MIN(start_ns, monitor->config->max_lag_ns));
 }
 
 void monitor_drain(struct monitor *monitor)
@@ -250,8 +279,7 @@ struct status *monitor_status(struct monitor *monitor, enum state state, const c
 		.history_ns = history_span_ns(&monitor->history),
 		.worst_stall_ns = monitor->worst_stall_ns,
 		.faults = monitor->faults,
-		.snapshots.suppressed = monitor->suppressed +
-					decode_thread_slow_calls_dropped(monitor->decoding),
+		.snapshots.suppressed = monitor->suppressed + monitor_limited_calls(monitor),
 		.quality.incomplete = state == STATE_FAILED,
 	};
 	if (monitor->session)

@@ -8,6 +8,7 @@
 #define CSMON_SERVICE_MONITOR_H
 
 #include "capture/history.h"
+#include "service/crash-limits.h"
 #include "service/decode-thread.h"
 #include "service/saver.h"
 
@@ -40,7 +41,8 @@ struct monitor {
 	struct history history;
 	struct saver *saver;
 	uint64_t waiting; /* bytes in the backlog, as of the latest record */
-	uint64_t stopped_ns; /* when the previous session ended; 0 if there was none */
+	uint64_t started_ns; /* of this capture */
+	uint64_t stopped_ns; /* when the previous one ended; 0 if there was none */
 	bool *resumed; /* for each sink: it has yielded a chunk in this session */
 	bool has_loans; /* it has yielded a lent one */
 	struct strobe_table strobes;
@@ -49,7 +51,10 @@ struct monitor {
 	uint64_t faults, worst_stall_ns; /* of the previous sessions */
 	uint64_t rule_free_ns[MAX_TRIGGERS]; /* for ratelimit_allows() */
 	struct pending_call *pending; /* slow calls whose snapshots wait for their ends */
-	uint64_t suppressed;
+	struct crash_limits crashes;
+	uint64_t limited,
+		suppressed; /* slow calls with no snapshot: by the rate limit; otherwise */
+	uint64_t limited_logged, next_log_ns;
 };
 
 /* @config is lent.  After changing it, call monitor_configure(). */
@@ -90,15 +95,30 @@ struct status *monitor_status(struct monitor *monitor, enum state state, const c
 void monitor_read_ready(struct monitor *monitor);
 
 /* triggers.c */
-/* Saves all history.  It fills in the rest of @job, and takes its descriptor unless it fails. */
+/*
+ * Saves all history, and the last trace of sleeping threads.  It fills in the rest of @job, and takes
+ * its descriptor unless it fails.
+ */
 int monitor_snapshot(struct monitor *monitor, const struct trigger *trigger, struct save_job *job);
-/* The same for one of the config's rules, within that rule's rate limit. */
-void monitor_trigger(struct monitor *monitor, const struct trigger_rule *rule,
-		     const struct trigger *trigger);
+
+struct crash {
+	struct trigger trigger;
+	int32_t pid;
+	const char *name; /* of the process */
+	const char *why_paused; /* if nothing is being captured */
+};
+
+/* Saves the process's trace, within its program's allowance; or logs and counts why not. */
+void monitor_crash(struct monitor *monitor, const struct trigger_rule *rule,
+		   const struct crash *crash);
 void monitor_save_slow_calls(struct monitor *monitor);
 /* Stops waiting for the ends of unfinished calls, and saves them as they are. */
 void monitor_save_pending(struct monitor *monitor);
 /* From when on their snapshots need the address spaces; TIME_NEVER if there is none. */
 uint64_t monitor_pending_start_ns(const struct monitor *monitor);
+/* How many slow calls came too close together to be saved. */
+uint64_t monitor_limited_calls(const struct monitor *monitor);
+/* Logs sums of what was not saved, if they are due at @now. */
+void monitor_log_unsaved(struct monitor *monitor, uint64_t now);
 
 #endif

@@ -5,19 +5,20 @@
 
 #include "util/util.h"
 
-/* Each trigger may save a burst of this many snapshots, and then one in each period. */
+/* Each watch may save a burst of this many snapshots, and then one in each period. */
 #define RATELIMIT_BURST 3
 #define RATELIMIT_PERIOD_NS (10 * NSEC_PER_SEC)
 
-/* Whether a trigger may save one now.  @free_ns is its own, and starts as 0. */
-static inline bool ratelimit_allows(uint64_t *free_ns)
+/* Whether a trigger may save one at @now.  @free_ns is its own, and starts as 0. */
+static inline bool ratelimit_allows(uint64_t free_ns, unsigned int burst, uint64_t now)
 {
-	uint64_t now = now_ns();
+	return free_ns <= now + (burst - 1) * RATELIMIT_PERIOD_NS;
+}
 
-	if (*free_ns > now + (RATELIMIT_BURST - 1) * RATELIMIT_PERIOD_NS)
-		return false;
+/* It has saved one. */
+static inline void ratelimit_charge(uint64_t *free_ns, uint64_t now)
+{
 	*free_ns = MAX(*free_ns, now) + RATELIMIT_PERIOD_NS;
-	return true;
 }
 
 #endif

@@ -2,105 +2,232 @@
 /* Snapshots, and what sets them off. */
 #include "service/monitor.h"
 
+#include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/eventfd.h>
 #include <utlist.h>
 
+#include "util/limits.h"
 #include "util/log.h"
+#include "process/lineage.h"
 #include "output/watch-json.h"
 #include "service/ratelimit.h"
-#include "service/slice-head.h"
 
 /* How long the snapshot of an unfinished call waits for its end. */
 #define PENDING_NS (3 * NSEC_PER_SEC)
 /* Scheduling records do not say which chunk holds a cycle's last trace, so take a little more. */
 #define CYCLE_TAIL_NS (10 * NSEC_PER_MSEC)
+/* The default lead spans so many of a thread's sleeps, so that a slow loop has usual cycles in it. */
+#define LEAD_SLEEPS 20
+/* A crash's snapshot has what other processes ran this close to it, and so many scheduling events. */
+#define AROUND_CRASH_NS NSEC_PER_MSEC
+#define CRASH_SCHED_EVENTS 200000
+#define LOG_PERIOD_NS (60 * NSEC_PER_SEC)
+/* Automatic snapshots that may wait for the disk. */
+#define MAX_QUEUED 64
+/* What they may hold beyond their multiple of history's size, for when that is small. */
+#define SPARE_MEMORY (32 * MIB)
+
+/* Each leaves room in the queue and in memory for those after it. */
+enum urgency { URGENCY_SLOW_CALL = 2, URGENCY_REPEATED_CRASH, URGENCY_CRASH };
 
 /* A slow call that has not ended. */
 struct pending_call {
 	struct slow_call slow;
 	uint64_t from_ns, deadline_ns;
-	struct history_slice *head; /* its first trace, which history may drop meanwhile; or NULL */
-	uint64_t head_size;
+	struct excerpt *excerpt; /* with its first trace, which history may drop meanwhile */
 	struct pending_call *prev, *next;
 };
 
-/* What a snapshot is to hold. */
-struct extent {
-	uint64_t from_ns, until_ns;
-	bool flush; /* the source may not have handed over all of that yet */
-	const struct history_slice *head; /* or NULL */
-};
-
-static const struct extent all_history = { 0, TIME_NEVER, true };
-
-static bool has_trace(const struct history_slice *slice)
+/* History holds its records between captures too. */
+static struct session *session_of(const struct monitor *monitor)
 {
-	for (size_t i = 0; i < slice->records.count; i++) {
-		const struct chunk *chunk = record_chunk(&slice->records.records[i]);
-
-		if (chunk && chunk->len)
-			return true;
-	}
-	return false;
+	return monitor->session ?: monitor->suspended;
 }
 
-/* History and the snapshots in progress then hold little more than twice its size. */
-static uint64_t memory_limit(const struct monitor *monitor)
+static int busy(void)
 {
+	return fail(EBUSY, "earlier snapshots are still being written; try again shortly");
+}
+
+/* Users' snapshots together hold little more than history does. */
+static int check_user_room(struct monitor *monitor)
+{
+	const struct saver_load load = saver_load(monitor->saver);
+	uint64_t bytes = load.user_bytes + monitor->history.trace.size;
+
+	if (load.user_jobs == LIMIT_CLIENTS ||
+	    (load.user_jobs && bytes > monitor->config->history_size * 5 / 4))
+		return busy();
+	return 0;
+}
+
+/* History and the automatic snapshots in progress hold up to @urgency times its size. */
+static int check_room(struct monitor *monitor, enum urgency urgency)
+{
+	const struct saver_load load = saver_load(monitor->saver);
+	uint64_t limit = urgency * monitor->config->history_size + SPARE_MEMORY + load.user_bytes;
 	/* Without a budget, the caller bounds the memory of all chunks together. */
-	if (monitor->options.pace == PACE_UNLIMITED)
-		return UINT64_MAX;
-	return monitor->config->history_size * 5 / 4;
+	uint64_t chunks = monitor->options.pace == PACE_UNLIMITED ? 0 : chunk_memory();
+
+	if (load.automatic_jobs >= MAX_QUEUED * urgency / URGENCY_CRASH ||
+	    (load.automatic_jobs && chunks + piece_memory() > limit))
+		return busy();
+	return 0;
 }
 
 static void flush(struct monitor *monitor)
 {
-	struct source *source = monitor->session->source;
+	struct source *source = monitor->session ? monitor->session->source : NULL;
 
 	/* If a fault spoils the flush, the history is still good. */
-	if (source->ops->flush && !source->ops->flush(source))
+	if (source && source->ops->flush && !source->ops->flush(source))
 		monitor_read_ready(monitor);
 }
 
-static int save(struct monitor *monitor, const struct extent *extent, const struct trigger *trigger,
-		struct save_job *job)
+/* Not after a crash loop: parsing trace may have been the cause. */
+static bool splits_trace(const struct monitor *monitor)
 {
-	CLEANUP(history_slice_free) struct history_slice *slice = NULL;
-	struct trigger headless = *trigger;
-	int err = saver_has_room(monitor->saver, memory_limit(monitor));
+	return monitor->options.pace != PACE_NONE && monitor->history.layout->can_split;
+}
 
-	if (err)
-		return err;
-	if (!monitor->session)
-		return fail(ENODATA, "there is no trace to save: capture has stopped");
-	if (extent->flush)
-		flush(monitor);
-	session_check_kernel(monitor->session);
+static struct excerpt *new_excerpt(const struct monitor *monitor, struct excerpt_scope scope)
+{
+	scope.whole_chunks = !splits_trace(monitor);
+	return excerpt_new(&scope);
+}
 
-	/* With a head, it is that which holds the call's start or lacks it. */
-	headless.start_ns = extent->head ? 0 : trigger->start_ns;
-	slice = history_slice(&monitor->history, monitor->session, extent->from_ns,
-			      extent->until_ns, &headless);
-	slice->trigger.start_ns = trigger->start_ns;
-	if (extent->head)
-		slice_join_head(slice, extent->head);
-	if (!has_trace(slice))
-		return fail(ENODATA,
-			    "there is no trace to save: nothing that the filters pick has run "
-			    "lately; if it has, run `csmonctl doctor`");
-	slice->skip_reference_scan = monitor->options.pace == PACE_NONE;
-	job->slice = TAKE(slice);
-	job->store = (struct store){ monitor->options.state_dir, monitor->config->quota };
-	saver_submit(monitor->saver, job);
+static struct history_cut *cut_history(struct monitor *monitor, struct history_extent extent)
+{
+	session_check_kernel(session_of(monitor));
+	extent.earlier_chunks = splits_trace(monitor);
+	return history_cut(&monitor->history, session_of(monitor), &extent);
+}
+
+static int check_captured(const struct monitor *monitor)
+{
+	if (!session_of(monitor))
+		return fail(ENODATA, "there is no trace to save: capture has not begun");
 	return 0;
+}
+
+static int check_trace(const struct history_cut *cut)
+{
+	if (cut->trace_size || (cut->keeper && keeper_has_trace(cut->keeper)))
+		return 0;
+	return fail(ENODATA, "there is no trace to save: nothing that the filters pick has run "
+			     "lately; if it has, run `csmonctl doctor`");
+}
+
+static void submit(struct monitor *monitor, struct save_job *job, const struct trigger *trigger,
+		   struct excerpt *excerpt, struct history_cut *cut)
+{
+	job->skip_reference_scan = monitor->options.pace == PACE_NONE;
+	job->store = (struct store){ monitor->options.state_dir, monitor->config->quota };
+	saver_submit(monitor->saver, job, trigger, excerpt, cut);
+}
+
+static void submit_for_rule(struct monitor *monitor, const struct trigger_rule *rule,
+			    const struct trigger *trigger, struct excerpt *excerpt,
+			    struct history_cut *cut)
+{
+	struct save_job job = { .client = -1 };
+
+	snprintf(job.label, sizeof(job.label), "%s%s%s", trigger->kind, *rule->name ? "-" : "",
+		 rule->name);
+	submit(monitor, &job, trigger, excerpt, cut);
 }
 
 int monitor_snapshot(struct monitor *monitor, const struct trigger *trigger, struct save_job *job)
 {
-	return save(monitor, &all_history, trigger, job);
+	CLEANUP(history_cut_free) struct history_cut *cut = NULL;
+	int err = check_captured(monitor) ?: check_user_room(monitor);
+
+	if (err)
+		return err;
+	flush(monitor);
+	cut = cut_history(monitor, (struct history_extent){ 0, TIME_NEVER });
+	err = check_trace(cut);
+	if (!err)
+		submit(monitor, job, trigger, new_excerpt(monitor, (struct excerpt_scope){ 0 }),
+		       TAKE(cut));
+	return err;
 }
+
+/* ---- Crashes ---- */
+
+/* Whether the process can have left any trace.  If not, it costs its program nothing. */
+static int check_traced(const struct monitor *monitor, const struct crash *crash)
+{
+	struct session *session = session_of(monitor);
+	const struct trigger *trigger = &crash->trigger;
+	struct thread_info thread;
+
+	if (!session)
+		return fail(ENODATA, "it was not traced: %s", crash->why_paused);
+	session_catch_up(session);
+	if (!addr_spaces_chooses(session->spaces, trigger->tid, trigger->start_ns))
+		return fail(ENODATA, "it was not traced, since [capture] does not pick it");
+	addr_spaces_thread(session->spaces, trigger->tid, trigger->start_ns, &thread);
+	if (!monitor->session && thread.process_born_ns > monitor->stopped_ns)
+		return fail(ENODATA, "it was not traced: %s", crash->why_paused);
+	return 0;
+}
+
+static void save_crash(struct monitor *monitor, const struct trigger_rule *rule,
+		       const struct crash *crash)
+{
+	const struct trigger *trigger = &crash->trigger;
+	struct excerpt_scope scope = {
+		.pid = crash->pid,
+		.tid = trigger->tid,
+		.others_from_ns = trigger->start_ns - MIN(trigger->start_ns, AROUND_CRASH_NS),
+		.others_until_ns = trigger->end_ns + AROUND_CRASH_NS,
+	};
+	struct history_extent extent = { 0, TIME_NEVER };
+	bool in_pause = trigger->start_ns > monitor->stopped_ns &&
+			(!monitor->session || trigger->start_ns < monitor->started_ns);
+	struct history_cut *cut;
+
+	flush(monitor);
+	extent.sched_from_ns = history_sched_from_ns(&monitor->history, CRASH_SCHED_EVENTS);
+	cut = cut_history(monitor, extent);
+	if (in_pause)
+		quality_incomplete(
+			&cut->quality,
+			"capture was paused when it crashed, so its trace ends %s or more "
+			"before that: %s",
+			text_duration((double)(trigger->start_ns - monitor->stopped_ns)).s,
+			monitor->session ? "it resumed just after" : crash->why_paused);
+	/* The scheduling records can still show that it ran on a CPU with no trace. */
+	scope.needs_own_trace = in_pause || !cut->config.nr_untraced;
+	submit_for_rule(monitor, rule, trigger, new_excerpt(monitor, scope), cut);
+}
+
+void monitor_crash(struct monitor *monitor, const struct trigger_rule *rule,
+		   const struct crash *crash)
+{
+	uint64_t now = now_ns();
+	struct crashing_program *program = crash_limits_find(&monitor->crashes, crash->name, now);
+	int err = check_traced(monitor, crash);
+
+	if (!err && !program_may_save(program, now))
+		err = fail(EBUSY, "a program gets %d in a burst, and then one every %s",
+			   CRASH_BURST, text_duration(RATELIMIT_PERIOD_NS).s);
+	if (!err)
+		err = check_room(monitor, program_repeats(program, now) ? URGENCY_REPEATED_CRASH :
+									  URGENCY_CRASH);
+	if (err) {
+		saver_miss_crash(monitor->saver, crash->trigger.detail, failure());
+		program_not_saved(program, crash->trigger.detail, failure(), now);
+		return;
+	}
+	program_saved(program, now);
+	save_crash(monitor, rule, crash);
+}
+
+/* ---- Slow calls ---- */
 
 static uint64_t *free_ns_of(struct monitor *monitor, const struct trigger_rule *rule)
 {
@@ -109,30 +236,13 @@ static uint64_t *free_ns_of(struct monitor *monitor, const struct trigger_rule *
 
 static bool allows(struct monitor *monitor, const struct trigger_rule *rule)
 {
-	bool allowed = ratelimit_allows(free_ns_of(monitor, rule));
+	uint64_t *free_ns = free_ns_of(monitor, rule), now = now_ns();
+	bool allowed = ratelimit_allows(*free_ns, RATELIMIT_BURST, now);
 
-	monitor->suppressed += !allowed;
+	if (allowed)
+		ratelimit_charge(free_ns, now);
+	monitor->limited += !allowed;
 	return allowed;
-}
-
-static void fire(struct monitor *monitor, const struct trigger_rule *rule,
-		 const struct extent *extent, const struct trigger *trigger)
-{
-	struct save_job job = { .client = -1 };
-
-	snprintf(job.label, sizeof(job.label), "%s%s%s", trigger->kind, *rule->name ? "-" : "",
-		 rule->name);
-	if (save(monitor, extent, trigger, &job)) {
-		monitor->suppressed++;
-		log_warning("%s, but no snapshot was saved: %s", trigger->detail, failure());
-	}
-}
-
-void monitor_trigger(struct monitor *monitor, const struct trigger_rule *rule,
-		     const struct trigger *trigger)
-{
-	if (allows(monitor, rule))
-		fire(monitor, rule, &all_history, trigger);
 }
 
 /* By name, since a reload may have come between.  NULL if that has removed it. */
@@ -161,43 +271,80 @@ static struct trigger trigger_of(const struct watched_call *call, char *detail)
 	return (struct trigger){ "watch", detail, call->tid, call->start_ns, call->end_ns };
 }
 
-static uint64_t from_ns_of(const struct trigger_rule *rule, const struct watched_call *call)
+static uint64_t from_ns_of(const struct monitor *monitor, const struct trigger_rule *rule,
+			   const struct watched_call *call)
 {
-	return call->start_ns - MIN(call->start_ns - 1, rule->lead_ns);
+	uint64_t from_ns = call->start_ns - MIN(call->start_ns - 1, rule->lead_ns);
+
+	if (rule->lead_ns != DEFAULT_LEAD_NS)
+		return from_ns;
+	return MIN(from_ns, history_earlier_sleep_ns(&monitor->history, call->tid, call->start_ns,
+						     LEAD_SLEEPS));
 }
 
-static void save_slow_call(struct monitor *monitor, const struct trigger_rule *rule,
-			   const struct slow_call *slow, const struct history_slice *head)
+static struct excerpt *call_excerpt(const struct monitor *monitor, const struct watched_call *call,
+				    uint64_t from_ns)
 {
-	CLEANUP(free) char *detail = describe(rule, &slow->call);
-	const struct trigger trigger = trigger_of(&slow->call, detail);
-	struct extent extent = { from_ns_of(rule, &slow->call), slow->decoded_ns, false, head };
+	return new_excerpt(monitor, (struct excerpt_scope){ .pid = call->pid,
+							    .tid = call->tid,
+							    .from_ns = from_ns,
+							    .others_from_ns = call->start_ns,
+							    .others_until_ns = TIME_NEVER,
+							    .start_ns = call->start_ns });
+}
 
+static int cut_call(struct monitor *monitor, const struct trigger_rule *rule,
+		    const struct slow_call *slow, uint64_t from_ns, struct history_cut **cut)
+{
+	struct history_extent extent = { from_ns, slow->decoded_ns };
+	int err = check_captured(monitor) ?: check_room(monitor, URGENCY_SLOW_CALL);
+
+	if (err)
+		return err;
 	if (slow->call.unfinished)
 		extent.until_ns = TIME_NEVER;
 	else if (*rule->thread)
 		extent.until_ns += CYCLE_TAIL_NS;
-	extent.flush = slow->call.unfinished || *rule->thread;
-	fire(monitor, rule, &extent, &trigger);
+	if (slow->call.unfinished || *rule->thread)
+		flush(monitor);
+	*cut = cut_history(monitor, extent);
+	return check_trace(*cut);
 }
 
-/* All heads together take about half as much memory as history. */
-static struct history_slice *take_head(struct monitor *monitor, struct pending_call *pending)
+/* Takes the excerpt of @pending, which may be NULL, unless nothing is saved. */
+static void save_slow_call(struct monitor *monitor, const struct trigger_rule *rule,
+			   const struct slow_call *slow, struct pending_call *pending)
 {
-	const struct trigger trigger = trigger_of(&pending->slow.call, NULL);
+	CLEANUP(free) char *detail = describe(rule, &slow->call);
+	const struct trigger trigger = trigger_of(&slow->call, detail);
+	uint64_t from_ns = pending ? pending->from_ns : from_ns_of(monitor, rule, &slow->call);
+	CLEANUP(history_cut_free) struct history_cut *cut = NULL;
+	struct excerpt *excerpt;
+
+	if (cut_call(monitor, rule, slow, from_ns, &cut)) {
+		monitor->suppressed++;
+		log_warning("%s, but no snapshot was saved: %s", detail, failure());
+		return;
+	}
+	excerpt = pending ? TAKE(pending->excerpt) : NULL;
+	submit_for_rule(monitor, rule, &trigger,
+			excerpt ?: call_excerpt(monitor, &slow->call, from_ns), TAKE(cut));
+}
+
+/* The first may take half as much memory as history, and each further one half as much again. */
+static void take_head(struct monitor *monitor, struct pending_call *pending)
+{
 	uint64_t room = monitor->config->history_size / 2;
 	const struct pending_call *other;
-	struct history_slice *head;
 
 	DL_FOREACH(monitor->pending, other)
-		room -= MIN(room, other->head_size);
-	if (!room || !monitor->session)
-		return NULL;
-	head = history_slice(&monitor->history, monitor->session, pending->from_ns, TIME_NEVER,
-			     &trigger);
-	pending->head_size = slice_keep_head(head, room);
-	saver_copy(monitor->saver, head);
-	return head;
+		room /= 2;
+	if (check_captured(monitor) || check_room(monitor, URGENCY_SLOW_CALL))
+		return;
+	pending->excerpt = call_excerpt(monitor, &pending->slow.call, pending->from_ns);
+	saver_add(monitor->saver, pending->excerpt,
+		  cut_history(monitor, (struct history_extent){ pending->from_ns, TIME_NEVER }),
+		  room);
 }
 
 static void add_pending(struct monitor *monitor, const struct trigger_rule *rule,
@@ -207,9 +354,9 @@ static void add_pending(struct monitor *monitor, const struct trigger_rule *rule
 	CLEANUP(free) char *detail = describe(rule, &slow->call);
 
 	log_warning("%s", detail);
-	*pending = (struct pending_call){ *slow, from_ns_of(rule, &slow->call),
+	*pending = (struct pending_call){ *slow, from_ns_of(monitor, rule, &slow->call),
 					  now_ns() + PENDING_NS };
-	pending->head = take_head(monitor, pending);
+	take_head(monitor, pending);
 	DL_APPEND(monitor->pending, pending);
 }
 
@@ -219,14 +366,14 @@ static void end_pending(struct monitor *monitor, struct pending_call *pending,
 	const struct trigger_rule *rule = rule_of(monitor, slow);
 
 	DL_DELETE(monitor->pending, pending);
-	saver_await_copies(monitor->saver);
 	if (rule && slow->call.withdrawn) {
 		log_info("thread %d had left its loop, so that was no slow cycle", slow->call.tid);
 		*free_ns_of(monitor, rule) -= MIN(*free_ns_of(monitor, rule), RATELIMIT_PERIOD_NS);
 	} else if (rule) {
-		save_slow_call(monitor, rule, slow, pending->head);
+		save_slow_call(monitor, rule, slow, pending);
 	}
-	history_slice_free(pending->head);
+	if (pending->excerpt)
+		saver_discard(monitor->saver, pending->excerpt);
 	free(pending);
 }
 
@@ -302,4 +449,26 @@ uint64_t monitor_pending_start_ns(const struct monitor *monitor)
 	DL_FOREACH(monitor->pending, pending)
 		start_ns = MIN(start_ns, pending->from_ns);
 	return start_ns;
+}
+
+uint64_t monitor_limited_calls(const struct monitor *monitor)
+{
+	return monitor->limited + decode_thread_slow_calls_dropped(monitor->decoding);
+}
+
+void monitor_log_unsaved(struct monitor *monitor, uint64_t now)
+{
+	uint64_t limited = monitor_limited_calls(monitor);
+
+	crash_limits_flush(&monitor->crashes, now);
+	/* The rule of `csmonctl watch` has no name, and that prints the count at its end. */
+	if (limited == monitor->limited_logged || now < monitor->next_log_ns ||
+	    (monitor->config->nr_rules && !*monitor->config->rules[0].name))
+		return;
+	log_info("slow calls with no snapshot, since a watch gets %d in a burst and then one every "
+		 "%s: %" PRIu64,
+		 RATELIMIT_BURST, text_duration(RATELIMIT_PERIOD_NS).s,
+		 limited - monitor->limited_logged);
+	monitor->limited_logged = limited;
+	monitor->next_log_ns = now_ns() + LOG_PERIOD_NS;
 }

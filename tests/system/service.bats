@@ -249,9 +249,11 @@ succeeds() {
 
 @test "every thread has a seccomp filter, and those that parse programs keep two capabilities" {
 	succeeds confinement
-	[ "$(grep -c $'^Seccomp:\t2' <<< "$output")" -eq 4 ]
-	[ "$(grep -c $'^NoNewPrivs:\t1' <<< "$output")" -eq 4 ]
-	[ "$(grep -c $'^CapEff:\t0*3$' <<< "$output")" -eq 3 ]
+	threads=$((${#lines[@]} / 3))
+	[ "$threads" -ge 5 ]
+	[ "$(grep -c $'^Seccomp:\t2' <<< "$output")" -eq "$threads" ]
+	[ "$(grep -c $'^NoNewPrivs:\t1' <<< "$output")" -eq "$threads" ]
+	[ "$(grep -c $'^CapEff:\t0*3$' <<< "$output")" -eq $((threads - 1)) ]
 	main=$((16#$(sed -n '1s/.*\t//p' <<< "$output")))
 	[ $((main >> 16 & 1)) -eq 0 ] # CAP_SYS_MODULE
 }

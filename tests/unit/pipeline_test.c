@@ -270,11 +270,12 @@ static void flood_of_sideband_evicts_no_trace_from_history(void **state)
 	struct source source = { 0 };
 	CLEANUP(addr_spaces_put) struct addr_spaces *spaces = addr_spaces_new();
 	const struct session session = { .source = &source, .spaces = spaces };
-	CLEANUP(history_slice_free) struct history_slice *slice = NULL;
+	CLEANUP(history_cut_free) struct history_cut *cut = NULL;
 	struct history history = { .limit = 64 * KIB };
-	const struct record *records;
+	const struct cut_record *records;
 
 	trace_config_add_sink(&source.config, "etr", FRAMING_FRAMES);
+	history_begin_capture(&history, &source.config);
 	for (uint64_t i = 1; i <= 3; i++) {
 		CLEANUP(record_put) struct record record = record_of_chunk(chunk_new(20 * KIB));
 
@@ -283,18 +284,17 @@ static void flood_of_sideband_evicts_no_trace_from_history(void **state)
 	}
 	for (uint64_t time_ns = 10; time_ns < 10000; time_ns++)
 		history_add(&history, &(struct record){ .kind = RECORD_EXIT, .time_ns = time_ns });
-	slice = history_slice(&history, &session, 0, TIME_NEVER,
-			      &(struct trigger){ .kind = "user" });
+	cut = history_cut(&history, &session, &(struct history_extent){ 0, TIME_NEVER });
 	history_clear(&history);
 	trace_config_clear(&source.config);
 
-	/* The slice says which side-band it lacks. */
-	records = slice->records.records;
-	assert_in_range(slice->records.count, 10, 100);
-	assert_int_equal(records[0].kind, RECORD_LOST);
-	assert_int_equal(records[0].until_ns + 1, records[4].time_ns);
+	/* The cut says which side-band it lacks. */
+	records = cut->records;
+	assert_in_range(cut->count, 10, 100);
+	assert_int_equal(records[0].record.kind, RECORD_LOST);
+	assert_int_equal(records[0].record.until_ns + 1, records[4].record.time_ns);
 	for (uint64_t i = 1; i <= 3; i++)
-		assert_int_equal(records[i].chunk->end_ns, i);
+		assert_int_equal(records[i].record.chunk->end_ns, i);
 }
 
 static void add_batch(struct history *history, uint64_t start_ns)
@@ -311,12 +311,13 @@ static void scheduling_records_outlast_a_flood_and_say_what_they_lack(void **sta
 	struct source source = { 0 };
 	CLEANUP(addr_spaces_put) struct addr_spaces *spaces = addr_spaces_new();
 	const struct session session = { .source = &source, .spaces = spaces };
-	CLEANUP(history_slice_free) struct history_slice *slice = NULL;
+	CLEANUP(history_cut_free) struct history_cut *cut = NULL;
 	struct history history = { .limit = 64 * KIB };
-	const struct record *records;
+	const struct cut_record *records;
 
 	/* There is room for one chunk and four batches. */
 	trace_config_add_sink(&source.config, "etr", FRAMING_FRAMES);
+	history_begin_capture(&history, &source.config);
 	for (uint64_t time_ns = 10; time_ns < 110; time_ns += 10) {
 		CLEANUP(record_put) struct record record = record_of_chunk(chunk_new(40 * KIB));
 
@@ -325,17 +326,18 @@ static void scheduling_records_outlast_a_flood_and_say_what_they_lack(void **sta
 		add_batch(&history, time_ns);
 		history_add(&history, &record);
 	}
-	slice = history_slice(&history, &session, 25, 95, &(struct trigger){ .kind = "watch" });
+	cut = history_cut(&history, &session, &(struct history_extent){ 25, 95 });
 	history_clear(&history);
 	trace_config_clear(&source.config);
 
-	records = slice->records.records;
-	assert_int_equal(slice->records.count, 4);
-	assert_int_equal(records[0].sched->events[0].kind, SCHED_LOST);
-	assert_int_equal(records[0].sched->start_ns, 25);
-	for (size_t i = 1; i < slice->records.count; i++)
-		assert_int_equal(records[i].sched->start_ns, records[i - 1].sched->end_ns);
-	assert_int_equal(records[3].sched->end_ns, 100);
+	records = cut->records;
+	assert_int_equal(cut->count, 4);
+	assert_int_equal(records[0].record.sched->events[0].kind, SCHED_LOST);
+	assert_int_equal(records[0].record.sched->start_ns, 25);
+	for (size_t i = 1; i < cut->count; i++)
+		assert_int_equal(records[i].record.sched->start_ns,
+				 records[i - 1].record.sched->end_ns);
+	assert_int_equal(records[3].record.sched->end_ns, 100);
 }
 
 static pthread_mutex_t decoder_held = PTHREAD_MUTEX_INITIALIZER;

@@ -29,6 +29,8 @@ static bool read_from_module(struct deaths *deaths, struct death *death)
 	*death = (struct death){ raw.pid, raw.tid, raw.time_ns, (int)raw.signal };
 	comm_set(death->comm, raw.comm);
 	comm_set(death->process_comm, raw.process_comm);
+	death->has_address = raw.flags & CSMON_DEATH_ADDRESS;
+	death->address = raw.address;
 	deaths->lost |= raw.lost > 0;
 	return true;
 }

@@ -14,6 +14,8 @@ struct death {
 	uint64_t time_ns;
 	int signal; /* 0 for one that dumps core, if the source does not say which */
 	char comm[COMM_SIZE], process_comm[COMM_SIZE]; /* "" if the source does not say */
+	bool has_address;
+	uint64_t address; /* of the fault */
 };
 
 struct deaths;

@@ -1,0 +1,150 @@
+# SPDX-License-Identifier: MIT
+#
+# Crashes and hangs beside a flood, and history between captures, with default settings.
+# shellcheck disable=SC2016,SC2034,SC2154,SC2317
+
+load board
+load report
+
+# ---- In the guest ----
+
+# These two start no process, which would add to the trace.
+stat_reaches() {
+	[[ $(< /run/csmon/stats.json) =~ \"$1\":\ ?([0-9]+) ]] && [ "${BASH_REMATCH[1]}" -ge "$2" ]
+}
+
+is_tracing() {
+	[[ $(< /run/csmon/stats.json) =~ \"state\":\ ?\"tracing\" ]]
+}
+
+# collect NAME: moves the stored snapshots to NAME/.
+collect() {
+	mkdir "$1"
+	mv /var/lib/csmon/snapshots/* "$1"
+}
+
+beside_a_flood() {
+	local hung flood name count
+
+	taskset -c 1 last-trace deadlock > deadlock.tids &
+	hung=$!
+	await grep -qzP '\n.*\n' deadlock.tids
+	taskset -c 1 /tmp/flood flood &
+	flood=$!
+	for count in {1..8}; do
+		await stat_reaches captured $((count * 10000000))
+	done
+
+	csmonctl snapshot -o /tmp/user &
+	for name in one two three four five; do
+		taskset -c 1 "/tmp/$name" crash 20 &
+	done
+	for count in {1..6}; do
+		await stat_reaches saved "$count"
+	done
+	kill -ABRT "$hung"
+	await stat_reaches saved 7
+	kill "$flood"
+	wait
+	collect flooded
+	cp -r /tmp/user user
+}
+
+between_captures() {
+	printf '%s\n' '[capture]' 'comm = one, two' '[crash all]' > /etc/csmon/csmond.conf
+	systemctl restart csmond
+	for _ in {1..10}; do
+		/tmp/three crash 0
+	done
+	/tmp/one deadlock > one.tids &
+	await grep -qzP '\n.*\n' one.tids
+
+	printf '%s\n' '[capture]' 'cycles = on' >> /etc/csmon/csmond.conf
+	csmonctl reload
+	step doctor csmonctl doctor
+	await is_tracing
+	kill -ABRT $!
+	await stat_reaches saved 1
+	await stat_reaches suppressed 10
+	cp /run/csmon/stats.json untraced.json
+	collect resumed
+	step journal journalctl -u csmond --no-pager
+}
+
+guest() {
+	local name
+
+	for name in flood one two three four five; do
+		cp /usr/local/bin/last-trace "/tmp/$name"
+	done
+	mkdir -p /etc/csmon
+	echo '[crash all]' > /etc/csmon/csmond.conf
+	systemctl start csmond
+	beside_a_flood
+	between_captures
+	chmod -R a+rX /share
+}
+
+# ---- Here ----
+
+setup_file() {
+	board_boot --timeout 900 <<< "
+		$(declare -f stat_reaches is_tracing collect beside_a_flood between_captures guest)
+		guest"
+}
+
+# snapshot_of DIRECTORY PROGRAM: the one in which it crashed.
+snapshot_of() {
+	dirname "$(grep -l "\"$2 (process" "$SHARE/$1"/*/csmon.json)"
+}
+
+is_small() {
+	[ "$(du -sk "$1" | cut -f 1)" -lt 9765 ]
+}
+
+has_both_stacks() {
+	holds 'calls("update_map") == 1 and calls("plan_route") == 1 and .gaps.bad_trace == 0'
+	holds --argjson tids "[$(paste -sd , "$SHARE/$1")]" '$tids - [.threads[].tid] == []'
+}
+
+@test "the board ran with no time-out, undefined access or kernel warning" {
+	board_was_clean
+}
+
+@test "five crashes at once, on the flood's CPU and during a user's snapshot, each have their last branches" {
+	for name in one two three four five; do
+		snapshot=$(snapshot_of flooded "$name")
+		is_small "$snapshot"
+		run csmonctl dump --branches --last 2 "$snapshot"
+		[[ ${lines[-1]} == *'data fault'*bad_read* ]]
+	done
+}
+
+@test "a crash's snapshot is not exact for the processes that it holds in part" {
+	report "$(snapshot_of flooded one)"
+	holds '(.exact | not) and any(.warnings[]; test("only process [0-9]+ is whole"))'
+	holds '.gaps.bad_trace == 0 and .bytes.captured < 2000000'
+}
+
+@test "a deadlock that is older than the history is in a user's snapshot, and in that of its abort" {
+	report "$SHARE/user"
+	has_both_stacks deadlock.tids
+	snapshot=$(snapshot_of flooded last-trace)
+	is_small "$snapshot"
+	report "$snapshot"
+	has_both_stacks deadlock.tids
+}
+
+@test "history survives a reload that changes the capture, and a loan, each with a gap" {
+	report "$(snapshot_of resumed one)"
+	has_both_stacks one.tids
+	holds '.gaps.sink_stop == 2'
+}
+
+@test "crashes of an untraced process are in stats and the journal, and keep no other from being saved" {
+	JSON=$SHARE/untraced.json
+	holds '.snapshots | .saved == 1 and .suppressed == 10'
+	holds 'any(.warnings[]; test("^10 crashes have no snapshot; the latest: three .* not traced"))'
+	board_step journal
+	[[ $output == *'three (process '*'but no snapshot was saved: it was not traced'* ]]
+}
