@@ -114,8 +114,9 @@ static bool is_missed(const struct untraced_finder *finder, int cpu)
 {
 	const struct untraced_cpu *untraced = trace_config_untraced(&finder->source->config, cpu);
 
-	return untraced && (!untraced->left_out || finder->only_command ||
-			    settings_pick_processes(finder->settings));
+	return untraced &&
+	       (!untraced->left_out || finder->only_command || finder->settings->traces_all ||
+		settings_pick_processes(finder->settings));
 }
 
 static void add_visit(struct untraced_finder *finder, int cpu, int32_t tid, uint64_t from_ns,

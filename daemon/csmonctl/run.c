@@ -60,6 +60,12 @@ bool run_take_option(struct capture_settings *settings, int option)
 	return key >= 0;
 }
 
+/* With a process filter, a command only says how long to trace. */
+static bool is_about_command(const struct run *run)
+{
+	return run->session->command && !settings_pick_processes(&run->session->settings);
+}
+
 /* Otherwise the scheduler would decide how much of it is traced.  It may still choose for itself. */
 static void keep_on_traced_cpus(const struct run *run)
 {
@@ -67,7 +73,7 @@ static void keep_on_traced_cpus(const struct run *run)
 	int32_t command = run->session->command;
 	cpu_set_t allowed, traced;
 
-	if (!run->session->only_command || sched_getaffinity(command, sizeof(allowed), &allowed))
+	if (!is_about_command(run) || sched_getaffinity(command, sizeof(allowed), &allowed))
 		return;
 	traced = allowed;
 	for (size_t i = 0; i < config->nr_untraced; i++) {
@@ -226,7 +232,7 @@ void run_quality(const struct run *run, struct quality *quality)
 	struct source_health health;
 
 	source->ops->health(source, &health);
-	if (*run->still_running.s && run->session->only_command)
+	if (*run->still_running.s && is_about_command(run))
 		quality_incomplete(quality, "tracing ended while these were still running: %s",
 				   run->still_running.s);
 	quality_merge(quality, session_quality(run->session));
