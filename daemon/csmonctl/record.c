@@ -7,6 +7,7 @@
 #include "util/workqueue.h"
 #include "storage/store.h"
 #include "capture/strobe/strober.h"
+#include "service/config.h"
 #include "csmonctl/csmonctl.h"
 #include "csmonctl/run.h"
 
@@ -172,8 +173,14 @@ static int open_recording(struct recording *r, const char *path,
 	if (!err && path)
 		err = atomic_dir_create(path, &r->dir);
 	err = err ?: run_open(&r->run, settings, argv);
-	if (!err && !path)
-		err = store_create(&(struct store){ DEFAULT_STATE_DIR }, NULL, kernel, &r->dir);
+	if (!err && !path) {
+		struct store store = { DEFAULT_STATE_DIR };
+
+		/* A mistake in the service's settings is no reason to refuse a recording. */
+		if (config_load_quota(&store.quota))
+			store.quota = DEFAULT_QUOTA;
+		err = store_create(&store, NULL, kernel, &r->dir);
+	}
 	if (err)
 		return err;
 	r->run.guard = r->guard;
@@ -182,8 +189,10 @@ static int open_recording(struct recording *r, const char *path,
 		r->dir->keep_free = MIN(atomic_dir_room(r->dir) / KEEP_FREE_SHARE, KEEP_FREE_MAX);
 	err = snapshot_begin(&r->dir->out, &r->run.session->source->config, r->run.session->spaces,
 			     kernel || !r->run.session->only_command, &r->writer);
-	if (!err)
+	if (!err) {
 		snapshot_keep_what_fits(r->writer);
+		snapshot_allow_late_scan(r->writer, r->dir);
+	}
 	return err;
 }
 
@@ -219,6 +228,8 @@ static int record_run(const char *path, const struct capture_settings *settings,
 	err = snapshot_finish(r.writer, &trigger, &r.quality);
 	if (!err && path)
 		atomic_dir_give_to_caller(r.dir, settings->levels != LEVELS_USER);
+	if (!err && !path)
+		store_share_files(r.dir);
 	err = err ?: atomic_dir_commit(r.dir);
 	return err ?: print_outcome(&r, ending);
 }
