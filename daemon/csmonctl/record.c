@@ -19,7 +19,7 @@ static const char help[] =
 	"  -o, --output DIR    A new directory (default: in " DEFAULT_STATE_DIR "/snapshots)\n"
 	"  --cpus LIST         Such as 0-3,6 (default all)\n"
 	"  --levels WHICH      user, kernel or both (default user)\n"
-	"  --pid LIST, --comm NAME, --cgroup PATH\n"
+	"  --pid LIST, --comm LIST, --cgroup PATH\n"
 	"                      Trace these instead, for as long as COMMAND runs\n"
 	"  --object FILE       Only the code of this program or library\n"
 	"  --range LIST        Only these functions, or ranges such as 0x7a0-0x7f0\n"
@@ -215,10 +215,13 @@ static int record_run(const char *path, const struct capture_settings *settings,
 	if (err)
 		return err;
 	run_quality(&r.run, &r.quality);
+	snapshot_untraced(r.writer, &r.quality);
 	quality_log_warnings(&r.quality);
 	run_close(&r.run);
 
 	trigger.detail = ending = run_describe_end(&r.run, argv[0]);
+	if (!r.bytes && r.quality.incomplete)
+		return fail(ENODATA, "%s, and left no trace: see the warnings", ending);
 	if (!r.bytes)
 		return fail(ENODATA,
 			    "%s, and left no trace: if the filters are right, run "

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* The manifest's "buffers", "units", "clock" and "interrupts". */
+/* The manifest's "buffers", "units", "clock", "interrupts" and "untraced". */
 #include "storage/snapshot/internal.h"
 
 #include "util/log.h"
@@ -35,6 +35,17 @@ static json_t *interrupts_json(const struct trace_config *config)
 	return list;
 }
 
+static json_t *untraced_json(const struct trace_config *config)
+{
+	json_t *list = json_array();
+
+	for (const struct untraced_cpu *u = config->untraced;
+	     u < config->untraced + config->nr_untraced; u++)
+		json_array_append_new(list, json_pack("{si ss sb}", "cpu", u->cpu, "reason",
+						      u->reason, "left_out", u->left_out));
+	return list;
+}
+
 void config_to_json(const struct trace_config *config, json_t *manifest)
 {
 	json_t *sinks = json_array(), *streams = json_array();
@@ -50,6 +61,8 @@ void config_to_json(const struct trace_config *config, json_t *manifest)
 				      (json_int_t)config->clock_error_ns));
 	json_object_set_new(manifest, "buffers", sinks);
 	json_object_set_new(manifest, "units", streams);
+	if (config->nr_untraced)
+		json_object_set_new(manifest, "untraced", untraced_json(config));
 	if (config->nr_interrupts)
 		json_object_set_new(manifest, "interrupts", interrupts_json(config));
 }
@@ -110,9 +123,22 @@ static int read_interrupt(json_t *entry, struct trace_config *config)
 	return err;
 }
 
+static int read_untraced(json_t *entry, struct trace_config *config)
+{
+	const char *reason;
+	int cpu, left_out;
+	int err = unpack(entry, "an untraced CPU", "{si ss sb}", "cpu", &cpu, "reason", &reason,
+			 "left_out", &left_out);
+
+	if (!err)
+		trace_config_add_untraced(config, cpu, reason, left_out);
+	return err;
+}
+
 int config_from_json(json_t *manifest, struct trace_config *config)
 {
 	json_t *sinks, *streams, *interrupts = json_object_get(manifest, "interrupts");
+	json_t *untraced = json_object_get(manifest, "untraced");
 	json_int_t error_ns;
 	int err = unpack(manifest, "the layout", "{s{sI} so so}", "clock", "error_ns", &error_ns,
 			 "buffers", &sinks, "units", &streams);
@@ -126,5 +152,7 @@ int config_from_json(json_t *manifest, struct trace_config *config)
 		err = read_stream(json_array_get(streams, i), config);
 	for (size_t i = 0; err >= 0 && i < json_array_size(interrupts); i++)
 		err = read_interrupt(json_array_get(interrupts, i), config);
+	for (size_t i = 0; err >= 0 && i < json_array_size(untraced); i++)
+		err = read_untraced(json_array_get(untraced, i), config);
 	return MIN(err, 0);
 }

@@ -9,6 +9,7 @@
 #include "util/ini.h"
 #include "util/json.h"
 #include "util/ranges.h"
+#include "trace/untraced.h"
 #include "process/process.h"
 #include "storage/snapshot/snapshot.h"
 
@@ -92,6 +93,7 @@ struct snapshot_writer {
 	uint64_t omitted_mmaps;
 	uint8_t scheduled[TID_LIMIT / 8]; /* a bit for each thread in the scheduling records */
 	struct sched_writer *sched; /* NULL until there is a batch */
+	struct untraced_runs untraced;
 	struct cutter *cutter; /* NULL unless it is to keep what fits */
 };
 
@@ -212,6 +214,10 @@ void cutter_begin_manifest(struct cutter *cutter);
 /* After that failed with @err: 0 if it has been removed, and there is now more room. */
 int cutter_undo_manifest(struct cutter *cutter, int err);
 void cutter_free(struct cutter *cutter);
+
+/* untraced.c */
+/* Says so in the slice's trigger and quality, if that happened on a CPU that was not traced. */
+void slice_check_trigger_cpu(struct history_slice *slice);
 
 /* arm.c */
 int arm_view_write(struct snapshot_writer *writer, const struct trigger *trigger, json_t *manifest);

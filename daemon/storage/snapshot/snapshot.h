@@ -38,6 +38,8 @@ void snapshot_keep_what_fits(struct snapshot_writer *writer);
 void snapshot_cut_short(struct snapshot_writer *writer, const char *why);
 /* NULL unless it is cut short. */
 const char *snapshot_why_cut(const struct snapshot_writer *writer);
+/* Adds the warnings that it will have about processes that ran with no trace. */
+void snapshot_untraced(struct snapshot_writer *writer, struct quality *quality);
 /* The bytes of trace that it holds. */
 uint64_t snapshot_trace_size(const struct snapshot_writer *writer);
 /* Whether the snapshot in the directory @dir holds kernel code, or cannot be read. */

@@ -34,12 +34,24 @@ static int add_chunk(struct snapshot_writer *writer, const struct chunk *chunk)
 	return err ?: cutter_after_chunk(writer->cutter);
 }
 
+/* The manifest's warnings stand for these records. */
+static int add_untraced(struct snapshot_writer *writer, const struct record *record)
+{
+	struct thread_info thread;
+
+	addr_spaces_peek_thread(writer->spaces, record->tid, record->time_ns, &thread);
+	untraced_runs_add(&writer->untraced, record, thread.process_comm);
+	return 0;
+}
+
 int snapshot_add(struct snapshot_writer *writer, const struct record *record)
 {
 	const struct chunk *chunk = record_chunk(record);
 
 	if (record->kind == RECORD_SCHED)
 		return sched_add(writer, record);
+	if (record->kind == RECORD_UNTRACED)
+		return add_untraced(writer, record);
 	if (writer->reference_scan)
 		pipeline_push(writer->reference_scan, record);
 	if (chunk)
@@ -56,6 +68,10 @@ static json_t *preamble(const struct trigger *trigger)
 
 	json_set_count(why, "start_ns", trigger->start_ns);
 	json_set_count(why, "end_ns", trigger->end_ns);
+	if (trigger->has_address)
+		json_object_set_new(why, "address", address_json(trigger->address));
+	if (trigger->untraced)
+		json_object_set_new(why, "untraced", json_true());
 	if (trigger->signal)
 		json_set_text(why, "signal", trigger->signal);
 	json_set_count(manifest, "time", time(NULL));
@@ -63,7 +79,13 @@ static json_t *preamble(const struct trigger *trigger)
 	return manifest;
 }
 
-static void quality_to_json(const struct snapshot_writer *writer, const struct quality *given,
+void snapshot_untraced(struct snapshot_writer *writer, struct quality *quality)
+{
+	untraced_runs_warn(&writer->untraced, &writer->config, quality);
+	quality->incomplete |= writer->untraced.count > 0;
+}
+
+static void quality_to_json(struct snapshot_writer *writer, const struct quality *given,
 			    json_t *manifest)
 {
 	CLEANUP(quality_clear) struct quality quality = { 0 };
@@ -74,6 +96,8 @@ static void quality_to_json(const struct snapshot_writer *writer, const struct q
 		json_object_set_new(manifest, "cut_short", json_true());
 	}
 	quality_merge(&quality, given);
+	snapshot_untraced(writer, &quality);
+	untraced_cpus_warn(&writer->config, &quality);
 	json_set_texts(manifest, "warnings", quality.warnings, quality.nr_warnings);
 	json_object_set_new(manifest, "incomplete", json_boolean(quality.incomplete));
 	if (quality.whole_pid)
@@ -179,6 +203,7 @@ void snapshot_writer_free(struct snapshot_writer *writer)
 	record_list_clear(&writer->sideband);
 	sched_writer_free(writer->sched);
 	cutter_free(writer->cutter);
+	untraced_runs_clear(&writer->untraced);
 	free(writer->index_text);
 	free(writer->open_runs);
 	free(writer->runs);
@@ -191,6 +216,7 @@ int history_slice_write(struct history_slice *slice, struct dir_writer *out)
 	int err = snapshot_begin(out, &slice->config, slice->spaces, !slice->skip_reference_scan,
 				 &writer);
 
+	slice_check_trigger_cpu(slice);
 	for (size_t i = 0; !err && i < slice->records.count; i++) {
 		err = snapshot_add(writer, &slice->records.records[i]);
 		record_put(&slice->records.records[i]);
