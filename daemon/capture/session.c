@@ -175,6 +175,19 @@ bool session_can_resume(const struct session *session, const struct capture_sett
 	return !session->kernel || settings->levels != LEVELS_USER;
 }
 
+int session_open_after(struct session *old, struct session **session)
+{
+	CLEANUP(session_close) struct session *made = session_new();
+	int err;
+
+	session_catch_up(old);
+	made->spaces = addr_spaces_new_after(old->spaces);
+	err = open_sideband(made);
+	if (!err)
+		*session = TAKE(made);
+	return err;
+}
+
 int session_resume(struct session *session, const struct capture_settings *settings)
 {
 	int err = settings_check(settings, false) ?: check_pids(settings, session->spaces);

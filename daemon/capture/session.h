@@ -55,6 +55,8 @@ DEFINE_CLEANUP(struct session *, session_close)
 void session_suspend(struct session *session);
 /* False if the settings leave out the kernel, whose mappings would keep snapshots for root alone. */
 bool session_can_resume(const struct session *session, const struct capture_settings *settings);
+/* A suspended one in place of such a session.  It keeps only which processes the filter has chosen. */
+int session_open_after(struct session *old, struct session **session);
 /* Claims the hardware again, for session_start().  Fails as session_open(), and stays suspended. */
 int session_resume(struct session *session, const struct capture_settings *settings);
 
