@@ -108,13 +108,16 @@ static int open_session(struct service *service, struct session **session)
 	return session_open(&service->settings, NULL, session);
 }
 
+/* In place of the one that it has, if any. */
 static int add_session(struct service *service)
 {
 	CLEANUP(session_close) struct session *session = NULL;
-	int err = open_session(service, &session);
+	int err = service->session ? session_open_after(service->session, &session) :
+				     open_session(service, &session);
 
 	if (err)
 		return err;
+	feed_close(service);
 	errno = -sd_event_add_io(service->event, &service->session_event, session->fd, EPOLLIN,
 				 on_readable, service);
 	if (errno)
@@ -129,13 +132,16 @@ static int add_session(struct service *service)
 static int open_capture(struct service *service)
 {
 	const struct capture_settings *settings = &service->settings;
+	int err = 0;
 
 	service->settings = settings_due(service);
-	if (service->session && !session_can_resume(service->session, settings)) {
+	if (!service->session)
+		return add_session(service);
+	if (!session_can_resume(service->session, settings)) {
 		log_info("dropping the history, since it holds kernel trace");
-		feed_close(service);
+		err = add_session(service);
 	}
-	return service->session ? session_resume(service->session, settings) : add_session(service);
+	return err ?: session_resume(service->session, settings);
 }
 
 int feed_start(struct service *service)
