@@ -2,11 +2,13 @@
 #include "analysis/watch-calls.h"
 
 #include <string.h>
+#include <uthash.h>
 
 #include "process/lifetime.h"
 
 #define CACHED_IMAGES 4096
 #define CACHED_PROCESSES 1024
+#define MAX_CALLED 4096
 /* A call is joined across gaps only if they hide at most one part in so many of it. */
 #define MAX_UNSEEN_PART 4
 
@@ -14,6 +16,17 @@
 #define FOR_EACH_WATCH(watch, watcher, mask) \
 	for (uint32_t left_ = (mask); \
 	     left_ && ((watch) = (watcher)->watches[__builtin_ctz(left_)]); left_ &= left_ - 1)
+
+/* A watched function that has been called. */
+struct called {
+	struct called_key {
+		uint64_t image_id, entry;
+	} key;
+	uint32_t noted; /* the watches that know of it */
+	uint32_t partial; /* those of them whose names it matches only in part */
+	uint32_t passed_over;
+	UT_hash_handle hh;
+};
 
 /* Which watched functions an image or a process has.  Keys that collide take turns. */
 struct follow_cache {
@@ -27,6 +40,7 @@ struct follow_cache {
 		uint32_t asked, mask;
 	} processes[CACHED_PROCESSES];
 	uint64_t generation; /* rises when any mapping changes */
+	struct called *called, *latest;
 };
 
 static struct watcher *watcher_of(struct analysis *analysis)
@@ -39,42 +53,44 @@ static uint32_t selecting(const struct watcher *watcher, const struct thread_inf
 	uint32_t mask = 0;
 
 	for (size_t i = 0; i < watcher->count; i++) {
-		if (watcher->functions[i] &&
+		if (watcher->watches[i]->names &&
 		    task_matches(&watcher->watches[i]->options.tasks, thread))
 			mask |= 1U << i;
 	}
 	return mask;
 }
 
-struct search {
-	struct functions *functions; /* to be marked, unless NULL */
+struct marking {
+	struct functions *functions;
 	unsigned int slot;
-	struct watch *watch;
-	uint32_t found;
+	uint32_t bit;
 };
 
 static void mark_function(void *context, struct image *image, struct symbol *symbol)
 {
-	struct search *search = context;
-	uint32_t bit = 1U << search->watch->index;
+	const struct marking *marking = context;
 
-	if (search->functions)
-		functions_get(search->functions, image, symbol)->marks[search->slot] |= bit;
-	search->found |= bit;
-	search->watch->found = true;
+	functions_get(marking->functions, image, symbol)->marks[marking->slot] |= marking->bit;
 }
 
+/* Gives the watches that have a function in @image, and marks those unless @functions is NULL. */
 static uint32_t search_image(const struct watcher *watcher, struct functions *functions,
 			     struct image *image)
 {
-	struct search search = { functions, watcher->analysis.slot };
+	uint32_t found = 0;
 
 	for (size_t i = 0; i < watcher->count; i++) {
-		search.watch = watcher->watches[i];
-		if (watcher->functions[i])
-			image_find_function(image, watcher->functions[i], mark_function, &search);
+		struct marking marking = { functions, watcher->analysis.slot, 1U << i };
+		struct watch *watch = watcher->watches[i];
+
+		if (watch->names &&
+		    watch_names_search(watch->names, image, functions ? mark_function : NULL,
+				       &marking)) {
+			watch->found = true;
+			found |= marking.bit;
+		}
 	}
-	return search.found;
+	return found;
 }
 
 static void mark_image(struct analysis *analysis, struct functions *functions, struct image *image)
@@ -168,6 +184,59 @@ static void set_deadline(const struct watcher *watcher, struct stack *stack, str
 	}
 }
 
+static void forget_called(struct follow_cache *cache)
+{
+	struct called *called = cache->called;
+
+	HASH_CLEAR(hh, cache->called);
+	for (struct called *next; called; called = next) {
+		next = called->hh.next;
+		free(called);
+	}
+	cache->latest = NULL;
+}
+
+static struct called *find_called(struct follow_cache *cache, const struct function *function)
+{
+	const struct called_key key = { image_id(function->image), function->entry };
+	struct called *called = cache->latest;
+
+	if (called && called->key.image_id == key.image_id && called->key.entry == key.entry)
+		return called;
+	/* NOLINTNEXTLINE(clang-analyzer-*): uthash reads bytes */
+	HASH_FIND(hh, cache->called, &key, sizeof(key), called);
+	if (!called) {
+		if (HASH_COUNT(cache->called) == MAX_CALLED)
+			forget_called(cache);
+		called = xcalloc(1, sizeof(*called));
+		called->key = key;
+		HASH_ADD(hh, cache->called, key, sizeof(key), called);
+	}
+	return cache->latest = called;
+}
+
+/* Those of the watches in @mask for which @frame's function counts. */
+static uint32_t counting(struct watcher *watcher, const struct frame *frame, uint32_t mask)
+{
+	struct called *called = find_called(watcher->follows, frame->function);
+	struct watch *watch;
+
+	FOR_EACH_WATCH(watch, watcher, mask & ~called->noted)
+		called->partial |= (uint32_t)watch_names_note_call(watch->names, frame->function)
+				   << watch->index;
+	called->noted |= mask;
+	FOR_EACH_WATCH(watch, watcher, mask & called->partial & ~called->passed_over) {
+		if (watch_names_take_partial(watch->names))
+			continue;
+		watch_names_note_passed_over(watch->names, frame->function);
+		called->passed_over |= 1U << watch->index;
+	}
+	mask &= ~called->passed_over;
+	FOR_EACH_WATCH(watch, watcher, frame->head_inlined ? mask : 0)
+		watch_names_note_inlined(watch->names);
+	return mask;
+}
+
 static void begin_call(struct analysis *analysis, struct stack *stack, struct frame *frame)
 {
 	uint32_t mask = frame->function->marks[analysis->slot];
@@ -176,7 +245,7 @@ static void begin_call(struct analysis *analysis, struct stack *stack, struct fr
 
 	if (!mask || frame->parked || frame->continues)
 		return;
-	mask &= selecting(watcher, &stack->thread);
+	mask = counting(watcher, frame, mask & selecting(watcher, &stack->thread));
 	frame->marks[analysis->slot] = mask;
 	if (!frame->called)
 		return;
@@ -343,6 +412,11 @@ static void count_run_time(struct analysis *analysis, struct stack *stack, uint6
 	}
 }
 
+static void finish(struct analysis *analysis)
+{
+	watcher_check_inlining(watcher_of(analysis));
+}
+
 void watcher_init_calls(struct watcher *watcher)
 {
 	static const struct analysis_ops ops = {
@@ -358,8 +432,15 @@ void watcher_init_calls(struct watcher *watcher)
 		.abandon = end_call,
 		.overdue = announce_call,
 		.scheduled = count_run_time,
+		.finish = finish,
 	};
 
 	watcher->analysis.ops = &ops;
 	watcher->follows = xcalloc(1, sizeof(*watcher->follows));
+}
+
+void watcher_clear_calls(struct watcher *watcher)
+{
+	forget_called(watcher->follows);
+	free(watcher->follows);
 }

@@ -5,7 +5,8 @@
 
 #include "analysis/watch.h"
 
-/* Makes it an analysis.  Its ->follows is to be freed. */
+/* Makes it an analysis. */
 void watcher_init_calls(struct watcher *watcher);
+void watcher_clear_calls(struct watcher *watcher);
 
 #endif

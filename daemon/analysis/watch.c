@@ -6,6 +6,7 @@
 
 #include "util/log.h"
 #include "util/text.h"
+#include "process/lineage.h"
 #include "process/resolve.h"
 #include "analysis/watch-calls.h"
 
@@ -59,11 +60,12 @@ void watcher_free(struct watcher *watcher)
 		free((char *)watch->options.function);
 		free((char *)watch->options.thread);
 		free(watch->why_unknown);
+		free(watch->left_out);
+		watch_names_free(watch->names);
 		free(watch);
-		free(watcher->functions[i]);
 	}
 	if (watcher)
-		free(watcher->follows);
+		watcher_clear_calls(watcher);
 	free(watcher);
 }
 
@@ -76,7 +78,7 @@ struct watch *watcher_add(struct watcher *watcher, const struct watch_options *o
 	watch->options.name = text_printable(options->name ?: options->function ?: options->thread);
 	if (options->function) {
 		watch->options.function = text_printable(options->function);
-		watcher->functions[watcher->count] = xstrdup(options->function);
+		watch->names = watch_names_new(options->function);
 	} else {
 		watch->options.thread = text_printable(options->thread);
 	}
@@ -85,51 +87,77 @@ struct watch *watcher_add(struct watcher *watcher, const struct watch_options *o
 	return watch;
 }
 
-/* A watch may name any of a process's threads. */
-static bool selects_process(const struct task_selector *tasks, const struct process *process)
+static void search_process(struct watch *watch, const struct process *process)
 {
-	struct thread_info task = { .pid = process->pid };
+	size_t count;
+	CLEANUP(free) struct region *regions = process_regions(process, &count);
 
-	memcpy(task.process_comm, process->comm, COMM_SIZE);
-	for (const struct thread *thread = process->threads; thread; thread = thread->next) {
-		memcpy(task.comm, thread->comm, COMM_SIZE);
-		if (task_matches(tasks, &task))
-			return true;
+	for (size_t i = 0; i < count; i++) {
+		if (regions[i].life.until_ns == TIME_NEVER)
+			watch->found |= watch_names_search(watch->names, regions[i].mapping.image,
+							   NULL, NULL);
 	}
-	return false;
 }
 
-static void look_up(struct watch *watch, const char *name, const struct addr_spaces *spaces,
-		    const struct task_selector *traced, bool kernel)
+static void look_up(struct watch *watch, const struct addr_spaces *spaces, bool kernel,
+		    uint64_t max_debug_size)
 {
+	bool searched = false;
+
 	for (const struct process *p = spaces->alive; p && !watch->found; p = p->hh.next) {
-		const struct scope scope = { p, kernel ? &spaces->kernel : NULL, "" };
-		struct code_range range;
-
-		if (!selects_process(&watch->options.tasks, p) || !process_matches(traced, p))
+		if (!process_matches(&watch->options.tasks, p) || !process_is_chosen(spaces, p))
 			continue;
-		watch->found = resolve_code(&scope, name, &range) != -ENOENT;
-		free(watch->why_unknown);
-		watch->why_unknown = watch->found ? NULL : text_printable(failure());
+		search_process(watch, p);
+		if (!watch->found && process_program(p))
+			watch_names_add_program(watch->names, process_program(p));
+		searched = true;
+	}
+	if (searched && kernel && !watch->found)
+		search_process(watch, &spaces->kernel);
+	if (!searched || watch->found)
+		return;
+	watch_names_check_inlining(watch->names, max_debug_size);
+	watch->why_unknown = watch_names_why_unknown(watch->names, false);
+}
+
+/* Processes that have ended count too, for as long as they are remembered. */
+static void find_left_out(struct watch *watch, const struct addr_spaces *spaces)
+{
+	free(TAKE(watch->left_out));
+	for (const struct process *p = spaces->processes; p && !watch->left_out; p = p->next) {
+		if (process_has_code(p) && process_matches(&watch->options.tasks, p) &&
+		    !process_is_chosen(spaces, p))
+			watch->left_out = xstrdup(p->comm);
 	}
 }
 
-void watcher_look_up(struct watcher *watcher, const struct task_selector *traced, bool kernel,
-		     bool all_processes)
+void watcher_look_up(struct watcher *watcher, bool filtered, bool kernel, bool all_processes)
 {
 	CLEANUP(addr_spaces_put) struct addr_spaces *spaces = NULL;
 
 	for (size_t i = 0; i < watcher->count; i++) {
 		struct watch *watch = watcher->watches[i];
-		bool narrowed = !selector_is_empty(traced) ||
-				!selector_is_empty(&watch->options.tasks);
+		bool selective = !selector_is_empty(&watch->options.tasks);
+		bool search = !watch->found && !watch->why_unknown &&
+			      (filtered || selective || all_processes);
 
-		if (!watcher->functions[i] || watch->found || watch->why_unknown ||
-		    (!narrowed && !all_processes))
+		if (!watch->names || (!search && !(filtered && selective)))
 			continue;
 		/* The capture goes on changing the original. */
 		spaces = spaces ?: addr_spaces_copy(watcher->analysis.spaces);
-		look_up(watch, watcher->functions[i], spaces, traced, kernel);
+		if (search)
+			look_up(watch, spaces, kernel, watcher->max_debug_size);
+		if (filtered && selective)
+			find_left_out(watch, spaces);
+	}
+}
+
+void watcher_check_inlining(struct watcher *watcher)
+{
+	for (size_t i = 0; i < watcher->count; i++) {
+		if (watcher->watches[i]->names)
+			watch_names_check_inlining(watcher->watches[i]->names,
+						   watcher->max_debug_size);
 	}
 }
 

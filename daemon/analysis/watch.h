@@ -6,6 +6,7 @@
 #include "process/match.h"
 #include "pipeline/analysis.h"
 #include "analysis/histogram.h"
+#include "analysis/watch-names.h"
 
 #define WATCHER_MAX_WATCHES 32
 #define WATCH_CUT_CALLS 64
@@ -29,7 +30,7 @@ struct watched_call {
 
 struct watch_options {
 	const char *name; /* a label; may be NULL */
-	const char *function; /* see image_find_function(); every match in any image counts */
+	const char *function; /* see watch_names_new(); every match in any image counts */
 	const char
 		*thread; /* in place of @function: a thread's name or ID, whose cycles are timed */
 	uint64_t over_ns; /* a longer call is slow; 0 for no limit */
@@ -45,6 +46,8 @@ struct watch {
 	unsigned int index; /* among its watcher's */
 	bool found; /* an image has such a function */
 	char *why_unknown; /* why watcher_look_up() did not find it, with candidates; or NULL */
+	char *left_out; /* a process that it selects and the capture does not; or NULL */
+	struct watch_names *names; /* NULL for a thread */
 	uint64_t calls; /* recursive ones too */
 	uint64_t clockless; /* seen whole, but with no usable timestamp */
 	uint64_t cut; /* seen only in part */
@@ -74,9 +77,9 @@ struct watcher {
 	struct analysis analysis;
 	struct watch *watches[WATCHER_MAX_WATCHES]; /* in the order in which they were added */
 	size_t count;
+	uint64_t max_debug_size; /* for its user to set: no larger file's DWARF is read */
 
 	/* private */
-	char *functions[WATCHER_MAX_WATCHES]; /* as the user spelled them */
 	struct follow_cache *follows;
 	bool has_sched;
 };
@@ -90,11 +93,14 @@ struct watch *watcher_add(struct watcher *watcher, const struct watch_options *o
 
 /*
  * Looks for each function that has not been found, in the running processes that both its watch
- * and @traced select, and with @kernel there too.  That reads all of their symbols, so a watch
- * that selects every process is skipped unless @all_processes.
+ * and the capture select, and with @kernel there too.  That reads all of their symbols, so unless
+ * the capture is @filtered, a watch that selects every process needs @all_processes.  It also sets
+ * each ->left_out.
  */
-void watcher_look_up(struct watcher *watcher, const struct task_selector *traced, bool kernel,
-		     bool all_processes);
+void watcher_look_up(struct watcher *watcher, bool filtered, bool kernel, bool all_processes);
+
+/* Looks for inlined copies of the functions that have been found.  The end of a trace does too. */
+void watcher_check_inlining(struct watcher *watcher);
 
 /* Counts a call's end, or that it is unfinished.  Whoever saw it begin has added it to ->calls. */
 void watch_add_call(struct watch *watch, const struct watched_call *call);

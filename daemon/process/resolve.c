@@ -8,9 +8,16 @@
 
 #include "util/log.h"
 #include "util/parse.h"
-#include "symbols/symbols.h"
+#include "symbols/find.h"
+#include "symbols/nearest.h"
 
 #define MAX_CANDIDATES 8
+#define MAX_PIECES 65536
+
+struct piece {
+	struct symbol_match match;
+	struct code_range range;
+};
 
 struct search {
 	const struct scope *scope;
@@ -18,6 +25,10 @@ struct search {
 	const struct mapping *mapping; /* being searched */
 	struct code_range found;
 	size_t nr_found;
+	struct name_query *query;
+	struct piece *pieces; /* that match it */
+	size_t nr_pieces;
+	struct nearest nearest;
 	struct candidate {
 		char text[200];
 		size_t score;
@@ -53,8 +64,7 @@ static int list_candidates(const struct search *search, int err)
 	return err;
 }
 
-/* "libc.so" and "libc" both stand for libc.so.6. */
-static bool is_object(const struct image *image, const char *object)
+bool image_is_object(const struct image *image, const char *object)
 {
 	const char *name = image_name(image), *base = basename(name);
 	CLEANUP(free) char *real = strchr(object, '/') ? realpath(object, NULL) : NULL;
@@ -80,7 +90,7 @@ static void each_mapping(struct search *search, const char *object, void (*visit
 
 			search->mapping = &region->mapping;
 			if (region->life.until_ns == TIME_NEVER &&
-			    (!*object || is_object(region->mapping.image, object)))
+			    (!*object || image_is_object(region->mapping.image, object)))
 				visit(search);
 		}
 	}
@@ -162,64 +172,115 @@ int resolve_object(const struct scope *scope, struct code_range *ranges, size_t 
 	return find_object(scope, scope->object, &range) ?: code_ranges_add(ranges, count, &range);
 }
 
-static void add_match(void *context, struct image *image, struct symbol *symbol)
+static void add_match(void *context, const struct symbol_match *match)
 {
+	const struct symbol *symbol = match->symbol;
 	struct search *search = context;
 	struct code_range range = range_in(search->mapping, symbol->start,
 					   symbol->end - symbol->start);
-	uint64_t address = range.start;
 
-	if (!holds_offset(search->mapping, symbol->start) ||
-	    (search->nr_found && range.start == search->found.start))
-		return;
-	search->found = range;
-	search->nr_found++;
-	image_link_address(image, symbol->start, &address);
-	suggest(search, 1, "%.100s (0x%" PRIx64 "-0x%" PRIx64 "@%s)", symbol_name(image, symbol),
-		address, address + (range.end - range.start), basename(image_name(image)));
+	if (holds_offset(search->mapping, symbol->start) && search->nr_pieces < MAX_PIECES)
+		*APPEND(search->pieces, search->nr_pieces) = (struct piece){ *match, range };
 }
 
 static void match_function(struct search *search)
 {
-	image_find_function(search->mapping->image, search->name, add_match, search);
-}
-
-/* Counts the pairs of letters in @name that @other has too; a shorter @other scores higher. */
-static size_t likeness(const char *name, const char *other)
-{
-	size_t shared = 0;
-
-	for (; name[0] && name[1]; name++)
-		shared += !!strcasestr(other, (char[]){ name[0], name[1], '\0' });
-	return 1000 * (1 + 2 * shared) / (strlen(other) + 8);
+	image_match_functions(search->mapping->image, search->query, add_match, search);
 }
 
 static void suggest_function(struct search *search)
 {
-	struct image *image = search->mapping->image;
-	size_t count;
-	struct symbol *symbols = image_symbols(image, &count);
+	nearest_add_image(&search->nearest, search->name, search->mapping->image);
+}
 
-	for (struct symbol *s = symbols; s < symbols + count; s++) {
-		size_t score = s->linkage_name ? likeness(search->name, s->linkage_name) : 0;
+static int compare_pieces(const void *left, const void *right)
+{
+	const struct piece *a = left, *b = right;
 
-		if (score > search->candidates[MAX_CANDIDATES - 1].score)
-			suggest(search, score, "%s", symbol_name(image, s));
+	return COMPARE(b->match.how, a->match.how) ?: COMPARE(a->range.start, b->range.start);
+}
+
+/* Leaves those that match best, each once, in order of address. */
+static void keep_best(struct search *search)
+{
+	struct piece *all = search->pieces;
+	size_t kept = 1;
+
+	qsort(all, search->nr_pieces, sizeof(*all), compare_pieces);
+	for (size_t i = 1; i < search->nr_pieces && all[i].match.how == all->match.how; i++) {
+		if (all[i].range.start != all[kept - 1].range.start)
+			all[kept++] = all[i];
 	}
+	search->nr_pieces = kept;
+}
+
+static void suggest_piece(struct search *search, const struct piece *piece)
+{
+	struct image *image = piece->match.image;
+	const struct symbol *symbol = piece->match.symbol;
+	const char *name = symbol_name(image, piece->match.symbol);
+	uint64_t address = piece->range.start;
+
+	image_link_address(image, symbol->start, &address);
+	suggest(search, 1, "%.100s (0x%" PRIx64 "-0x%" PRIx64 "@%s)",
+		strlen(name) > 100 ? symbol_short_name(image, piece->match.symbol) : name, address,
+		address + (symbol->end - symbol->start), basename(image_name(image)));
+}
+
+/* Overloads, the instances of a template and the choices of an IFUNC are one function. */
+static bool is_same_function(const struct symbol_match *a, const struct symbol_match *b)
+{
+	if (a->image != b->image)
+		return false;
+	return a->how == MATCH_EXACT ||
+	       !strcmp(symbol_short_name(a->image, symbol_function(a->symbol)),
+		       symbol_short_name(b->image, symbol_function(b->symbol)));
+}
+
+/* Whether a call that nothing has inlined can begin there. */
+static bool is_start(const struct piece *piece)
+{
+	return !piece->match.symbol->to_function || piece->match.symbol->suffix < SUFFIX_PART;
+}
+
+static int fail_as_ambiguous(struct search *search, const char *what)
+{
+	size_t count = 0;
+
+	for (size_t i = 0; i < search->nr_pieces; i++) {
+		if (is_start(&search->pieces[i])) {
+			suggest_piece(search, &search->pieces[i]);
+			count++;
+		}
+	}
+	return list_candidates(search, fail(ENOTUNIQ,
+					    "%zu %s named %s, so give more of the name, or the "
+					    "range or the file of one",
+					    count, what, search->name));
 }
 
 static int find_function(struct search *search, const char *object)
 {
+	CLEANUP(free) char *nearest = NULL;
+
+	search->query = name_query_new(search->name);
 	each_mapping(search, object, match_function);
-	if (search->nr_found > 1)
-		return list_candidates(search, fail(ENOTUNIQ,
-						    "%zu functions are named %s, so give the "
-						    "range or the file of one",
-						    search->nr_found, search->name));
-	if (search->nr_found)
-		return 0;
-	each_mapping(search, object, suggest_function);
-	return list_candidates(search, fail(ENOENT, "no function is named %s", search->name));
+	if (!search->nr_pieces) {
+		each_mapping(search, object, suggest_function);
+		nearest = nearest_text(&search->nearest);
+		return fail(ENOENT, "no function is named %s%s", search->name, nearest);
+	}
+	keep_best(search);
+	for (size_t i = 0; i < search->nr_pieces; i++) {
+		if (search->pieces[i].match.unresolved)
+			return fail(ENOTUNIQ,
+				    "%s is an IFUNC, and not all that it can choose is known; name "
+				    "the function that `csmonctl report` shows",
+				    search->name);
+		if (!is_same_function(&search->pieces->match, &search->pieces[i].match))
+			return fail_as_ambiguous(search, "functions are");
+	}
+	return 0;
 }
 
 /* For these three, ->found holds the addresses as typed until ->nr_found is set. */
@@ -235,8 +296,7 @@ static void match_link_address(struct search *search)
 	}
 }
 
-/* A process's program is the first file that it maps. */
-static const struct image *program_of(const struct process *process)
+struct image *process_program(const struct process *process)
 {
 	size_t count = 0;
 	CLEANUP(free) struct region *regions = process ? process_regions(process, &count) : NULL;
@@ -253,7 +313,7 @@ static const struct image *program_of(const struct process *process)
 
 static void match_program_address(struct search *search)
 {
-	if (search->mapping->image == program_of(search->scope->process))
+	if (search->mapping->image == process_program(search->scope->process))
 		match_link_address(search);
 }
 
@@ -290,23 +350,70 @@ static int find_address(struct search *search, char *text, const char *object)
 	return 0;
 }
 
-int resolve_code(const struct scope *scope, const char *name, struct code_range *range)
+static void cleanup_search(struct search *search)
 {
-	CLEANUP(free) char *text = xstrdup(name);
-	struct search search = { scope, text };
-	const char *object = scope->object;
-	char *at = strrchr(text, '@');
-	int err;
+	name_query_free(search->query);
+	free(search->pieces);
+}
 
-	if (at) {
-		*at = '\0';
-		object = at + 1;
-	}
-	err = *object ? find_object(scope, object, range) : 0;
+/* Leaves a function in the ->pieces of @search, or an address in its ->found.  It cuts up @text. */
+static int find_code(struct search *search, char *text)
+{
+	const char *object = name_cut_object(text) ?: search->scope->object;
+	struct code_range whole;
+	int err = *object ? find_object(search->scope, object, &whole) : 0;
+
 	if (err)
 		return err;
-	err = strncasecmp(text, "0x", 2) ? find_function(&search, object) :
-					   find_address(&search, text, object);
-	*range = search.found;
+	search->name = text;
+	return strncasecmp(text, "0x", 2) ? find_function(search, object) :
+					    find_address(search, text, object);
+}
+
+int resolve_code(const struct scope *scope, const char *name, struct code_range *range)
+{
+	CLEANUP(search) struct search search = { scope };
+	CLEANUP(free) char *text = xstrdup(name);
+	int err = find_code(&search, text);
+	size_t starts = 0;
+
+	if (err)
+		return err;
+	*range = search.nr_pieces ? search.pieces->range : search.found;
+	for (size_t i = 0; i < search.nr_pieces; i++) {
+		if (is_start(&search.pieces[i]) && !starts++)
+			*range = search.pieces[i].range;
+	}
+	return starts > 1 ? fail_as_ambiguous(&search, "places are the start of a function") : 0;
+}
+
+/* Comparators are few.  The choices of an IFUNC lie among those of others, and share their code. */
+static bool is_next_to(const struct piece *before, const struct piece *piece)
+{
+	const struct symbol *between = before->match.symbol + 1;
+
+	while (between < piece->match.symbol && piece->match.name->indirect && between->indirect)
+		between++;
+	return between == piece->match.symbol && before->range.start - before->range.offset ==
+							 piece->range.start - piece->range.offset;
+}
+
+int resolve_function(const struct scope *scope, const char *name, struct code_range *ranges,
+		     size_t *count)
+{
+	CLEANUP(search) struct search search = { scope };
+	CLEANUP(free) char *text = xstrdup(name);
+	int err = find_code(&search, text);
+
+	if (!err && !search.nr_pieces)
+		return code_ranges_add(ranges, count, &search.found);
+	for (size_t i = 0; !err && i < search.nr_pieces; i++) {
+		struct code_range range = search.pieces[i].range;
+
+		while (i + 1 < search.nr_pieces &&
+		       is_next_to(&search.pieces[i], &search.pieces[i + 1]))
+			range.end = search.pieces[++i].range.end;
+		err = code_ranges_add(ranges, count, &range);
+	}
 	return err;
 }

@@ -29,9 +29,18 @@ struct scope {
 int resolve_object(const struct scope *scope, struct code_range *ranges, size_t *count);
 /*
  * @name is FUNCTION, 0xADDRESS or 0xSTART-0xEND, perhaps followed by @FILE.  An address is one that
- * objdump shows for the program or FILE; failing that, one in the running process.
+ * objdump shows for the program or FILE; failing that, one in the running process.  This adds all
+ * of a function: its pieces, its overloads and template instances, or the choices of an IFUNC.
  */
+int resolve_function(const struct scope *scope, const char *name, struct code_range *ranges,
+		     size_t *count);
+/* The same for the one piece with which a function begins. */
 int resolve_code(const struct scope *scope, const char *name, struct code_range *range);
+
+/* Whether @object names it, by path or base name.  "libc.so" and "libc" stand for libc.so.6. */
+bool image_is_object(const struct image *image, const char *object);
+/* The first file that @process maps; NULL if there is none, or no process. */
+struct image *process_program(const struct process *process);
 
 /* Appends @range unless it is there already. */
 int code_ranges_add(struct code_range *ranges, size_t *count, const struct code_range *range);

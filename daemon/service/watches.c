@@ -10,6 +10,9 @@
 /* A watch warns if it has seen less than this share in all, or in any second of the last minute. */
 #define ENOUGH_SEEN 0.99
 #define WARNING_TICKS 60
+/* Reading DWARF holds up decoding, so the service reads little, and `watch` waits until its end. */
+#define SERVICE_DEBUG_SIZE (4 * MIB)
+#define COMMAND_DEBUG_SIZE (512 * MIB)
 
 enum cause { CAUSE_SKIPPED, CAUSE_OVERRUN, CAUSE_GAPS, CAUSE_STROBED, CAUSES };
 
@@ -43,6 +46,7 @@ static void add_watch(struct watches *watches, const struct trigger_rule *rule)
 	struct watch *watch = watcher_add(watches->watcher, &options);
 
 	watches->rules[watch->index] = rule;
+	watches->watcher->max_debug_size = options.name ? SERVICE_DEBUG_SIZE : COMMAND_DEBUG_SIZE;
 	if (options.thread)
 		thread_watcher_add(watches->threads, watch, rule->thread);
 }
@@ -90,7 +94,7 @@ void watches_look_up(struct watches *watches, bool only_command)
 		return;
 	settings_selector(&watches->config->capture, &traced);
 	if (config_watches_functions(watches->config))
-		watcher_look_up(watches->watcher, &traced,
+		watcher_look_up(watches->watcher, !selector_is_empty(&traced),
 				watches->config->capture.levels != LEVELS_USER, only_command);
 	if (watches->threads)
 		thread_watcher_look_up(watches->threads, &traced, only_command);
@@ -98,13 +102,17 @@ void watches_look_up(struct watches *watches, bool only_command)
 
 static void warn_of_unknown(const struct watch *watch, struct quality *quality)
 {
+	CLEANUP(free)
+	char *nearest = watch->names ? watch_names_why_unknown(watch->names, true) : NULL;
+
 	if (watch->why_unknown)
 		quality_warn(quality, "watch %s: %s", watch->options.name, watch->why_unknown);
-	else if (watch->options.function)
-		quality_warn(quality,
-			     "watch %s: so far no traced code has a function %s; its program may "
-			     "not have run, or it is inlined, stripped or misspelled",
-			     watch->options.name, watch->options.function);
+	else if (watch->options.function && !watch->left_out)
+		quality_warn(
+			quality,
+			"watch %s: so far no traced code has a function %s; its program may "
+			"not have run or been traced, or it is inlined, stripped or misspelled%s",
+			watch->options.name, watch->options.function, nearest);
 }
 
 /* A watch may learn of a loss a little after the totals do. */
@@ -180,6 +188,13 @@ static void warn_of_watch(const struct watches *watches, const struct watch *wat
 	else if (settled && watch->options.thread && !watch->calls && !watch->unseen)
 		quality_warn(quality, "watch %s: so far %s", watch->options.name,
 			     thread_watch_why_untimed(watch));
+	if (watch->left_out)
+		quality_warn(quality,
+			     "watch %s sees no call in %s, because the filter leaves that process "
+			     "out of the trace; add it to capture.comm, .pid or .cgroup",
+			     watch->options.name, watch->left_out);
+	if (watch->names && watch->found)
+		watch_names_warn(watch->names, watch->options.name, quality);
 	warn_of_unseen(watches, watch, quality);
 	if (watch->guessed)
 		quality_warn(quality,
@@ -208,6 +223,8 @@ void watches_tick(struct watches *watches, bool only_command)
 	watches->newer = watches->quality->totals;
 	if (++watches->ticks % LOOK_UP_TICKS == 0)
 		watches_look_up(watches, only_command);
+	if (watches->watcher->max_debug_size == SERVICE_DEBUG_SIZE)
+		watcher_check_inlining(watches->watcher);
 	watches_warn(watches, &watches->logged);
 	for (size_t i = known; i < watches->logged.nr_warnings; i++)
 		log_warning("%s", watches->logged.warnings[i]);

@@ -32,35 +32,29 @@ static const struct symbol *aliases_of(const struct symbol_table *table,
 	return table->aliases + low;
 }
 
-static enum name_match match_name(const struct name_query *query, const struct symbol *name)
+static enum name_match match_ifunc(const struct name_query *query, const char *resolver)
 {
-	enum name_match how = name_query_match(query, name->linkage_name);
+	CLEANUP(free) char *ifunc = xstrdup(resolver);
 
-	if (!how && name->kind == SYMBOL_RESOLVER) {
-		CLEANUP(free)
-		char *ifunc = xasprintf("%.*s",
-					(int)(strlen(name->linkage_name) - strlen(RESOLVER_SUFFIX)),
-					name->linkage_name);
-
-		how = name_query_match(query, ifunc);
-	}
-	return how && name->obsolete ? MATCH_OBSOLETE : how;
+	ifunc[strlen(ifunc) - strlen(RESOLVER_SUFFIX)] = '\0';
+	return name_query_match(query, ifunc);
 }
 
 static void try_name(const struct name_query *query, const struct symbol *name,
 		     struct symbol_match *best)
 {
-	enum name_match how;
+	enum name_match how = name_query_match(query, name->linkage_name);
+	bool unresolved = !how && name->kind == SYMBOL_RESOLVER && !best->symbol->indirect;
 
-	/* A resolver whose choices are known is only found as NAME.resolver. */
-	if (name->kind == SYMBOL_RESOLVER && best->symbol->indirect)
-		how = name_query_match(query, name->linkage_name);
-	else
-		how = match_name(query, name);
+	if (unresolved)
+		how = match_ifunc(query, name->linkage_name);
+	if (how && name->obsolete)
+		how = MATCH_OBSOLETE;
 	/* An implementation that had no name shares the IFUNC's, and only the alias says so. */
 	if (how > best->how || (how && how == best->how && name->indirect)) {
 		best->how = how;
 		best->name = name;
+		best->unresolved = unresolved;
 	}
 }
 
@@ -113,6 +107,20 @@ void image_match_functions(struct image *image, const struct name_query *query, 
 	}
 }
 
+struct symbol_match function_match(struct image *image, const struct name_query *query,
+				   struct symbol *function)
+{
+	struct symbol_match match = { image, function };
+
+	for (struct symbol *piece = function; piece && !match.how;
+	     piece = symbol_next_piece(piece)) {
+		const struct symbol *end, *alias = aliases_of(&image->table, piece, &end);
+
+		match = match_symbol(image, query, piece, &alias);
+	}
+	return match;
+}
+
 struct matches {
 	struct symbol_match *all;
 	size_t count;
@@ -124,7 +132,7 @@ static void collect(void *context, const struct symbol_match *match)
 	struct matches *matches = context;
 	struct symbol *function = symbol_function(match->symbol);
 
-	if (match->symbol->kind == SYMBOL_RESOLVER ||
+	if (match->unresolved ||
 	    (matches->count && matches->all[matches->count - 1].symbol == function))
 		return;
 	*APPEND(matches->all, matches->count) = (struct symbol_match){ match->image, function,

@@ -11,16 +11,18 @@ struct symbol_match {
 	struct symbol *symbol;
 	enum name_match how;
 	const struct symbol *name; /* the symbol or alias that has the name */
+	bool unresolved; /* @symbol is the resolver of an IFUNC whose choices may not all be known */
 };
 
 typedef void (*match_handler)(void *context, const struct symbol_match *match);
 
-/*
- * An IFUNC's name matches its implementations.  If those may not all be known, it also matches the
- * resolver, whose ->kind says so.
- */
+/* An IFUNC's name matches its implementations. */
 void image_match_functions(struct image *image, const struct name_query *query, match_handler found,
 			   void *context);
+
+/* How one function matches, by the best of its pieces. */
+struct symbol_match function_match(struct image *image, const struct name_query *query,
+				   struct symbol *function);
 
 /*
  * Why calls of @match's code are not just the calls of the function that was named, as a printable

@@ -414,6 +414,16 @@ char *name_short(const char *linkage_name)
 
 /* ---- Matching ---- */
 
+char *name_cut_object(char *typed)
+{
+	char *at = strrchr(typed, '@');
+
+	if (!at || !strcmp(at, "@plt"))
+		return NULL;
+	*at = '\0';
+	return at + 1;
+}
+
 /* The innermost identifier that mangling leaves as it is. */
 static char *needle_of(const struct parsed_name *name)
 {

@@ -25,6 +25,9 @@ char *name_short(const char *linkage_name);
 /* The same for a C++ or Rust name that is not mangled, such as one from DWARF. */
 char *name_shorten(const char *name);
 
+/* Takes the FILE off a typed NAME@FILE, and returns it; NULL if there is none. */
+char *name_cut_object(char *typed);
+
 enum name_match {
 	MATCH_NONE,
 	MATCH_OBSOLETE, /* only in a version that is kept for old programs */

@@ -97,7 +97,4 @@ uint64_t image_link_base(struct image *image);
 /* The same for the lowest executable one. */
 uint64_t image_code_base(struct image *image);
 
-/* "file.c:12", printable, for the caller to free; NULL without debug information. */
-char *image_source_line(struct image *image, uint64_t offset);
-
 #endif

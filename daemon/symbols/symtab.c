@@ -6,6 +6,7 @@
 
 #include "util/limits.h"
 #include "util/log.h"
+#include "symbols/debug.h"
 
 #define RADIX 4096
 #define MAX_IFUNCS 4096
@@ -294,13 +295,23 @@ static void make_index(struct symbol_table *table)
 	table->index[table->nr_spans] = table->count;
 }
 
+/* MiniDebugInfo has the symbols that the dynamic table lacks. */
+static void add_from_stripped(struct image *image, Elf *elf, struct ifuncs *ifuncs)
+{
+	CLEANUP(image_put) struct image *mini = image_mini_debug(image);
+	CLEANUP(elf_end) Elf *mini_elf = mini ? image_elf(mini) : NULL;
+
+	add_table(image, elf, SHT_DYNSYM, ifuncs);
+	add_table(image, mini_elf, SHT_SYMTAB, ifuncs);
+}
+
 static void add_from_elf(struct image *image, Elf *elf, struct ifuncs *ifuncs)
 {
 	CLEANUP(elf_end) Elf *debug = image->debug ? image_elf(image->debug) : NULL;
 
 	if (!add_table(image, debug, SHT_SYMTAB, ifuncs) &&
 	    !add_table(image, elf, SHT_SYMTAB, ifuncs))
-		add_table(image, elf, SHT_DYNSYM, ifuncs);
+		add_from_stripped(image, elf, ifuncs);
 	if (ifuncs->count)
 		qsort(ifuncs->symbols, ifuncs->count, sizeof(*ifuncs->symbols), compare_symbols);
 	plt_add_stubs(image, elf, ifuncs);

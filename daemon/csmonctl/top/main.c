@@ -12,11 +12,11 @@
 #define LOOK_MS 200
 
 static const char usage[] =
-	"Usage: csmonctl top [--pid N | --comm NAME] [--window TIME]\n\n"
+	"Usage: csmonctl top [--pid N | --comm LIST] [--window TIME]\n\n"
 	"Shows the service's health, each CPU's rate and the busiest processes, threads\n"
 	"or functions, as they change. ~ marks an estimate. NO_COLOR turns colour off.\n\n"
 	"  --pid N        Start with this process's functions (default: the processes)\n"
-	"  --comm NAME    Start with the processes filtered by this (default: all)\n"
+	"  --comm LIST    Start with the processes filtered by these names (default: all)\n"
 	"  --window TIME  Count over 1s, 10s, 60s or the total (default 1s)\n\n";
 
 static volatile sig_atomic_t interrupted;
@@ -24,6 +24,18 @@ static volatile sig_atomic_t interrupted;
 static void on_signal(int number)
 {
 	interrupted = 1;
+}
+
+static int filter_by_names(struct choices *choices, const char *text)
+{
+	struct comm_list list;
+	char *end = choices->filter;
+	int err = comm_list_parse(text, &list);
+
+	*end = '\0';
+	for (size_t i = 0; !err && i < list.count; i++)
+		end = stpcpy(stpcpy(end, i ? "," : ""), list.names[i]);
+	return err;
 }
 
 /* Returns the process to start with, or 0. */
@@ -45,8 +57,8 @@ static int32_t parse_options(int argc, char **argv, struct top *top)
 	while ((option = next_option(argc, argv, "", options, help)) != -1) {
 		if (option == 'p')
 			check_option("--pid", parse_bounded(optarg, 1, INT32_MAX, &pid));
-		else if (option == 'c') /* Linux keeps no more of a name than this. */
-			snprintf(processes->filter, sizeof(processes->filter), "%.15s", optarg);
+		else if (option == 'c')
+			check_option("--comm", filter_by_names(processes, optarg));
 		else
 			top->window = check_option("--window",
 						   parse_choice(optarg, window_names, WINDOWS));

@@ -31,7 +31,7 @@ static const struct column function_columns[] = {
 	{ "SHARE", "instructions", UNIT_SHARE, 6 },
 	{ "CALLS", "calls", UNIT_RATE, 8 },
 	{ "PER CALL", "calls", UNIT_PER_CALL, 9 },
-	{ "FUNCTION", "name", UNIT_TEXT },
+	{ "FUNCTION", "short_name", UNIT_TEXT },
 	{ "OBJECT", "object", UNIT_FILE, 14 },
 };
 
@@ -51,6 +51,9 @@ static const char *text_of(const struct column *column, const json_t *row)
 {
 	const char *text = json_get_text(row, column->key);
 
+	/* A service that has not been restarted since an upgrade gives no short names. */
+	if (!*text)
+		text = json_get_text(row, "name");
 	return column->unit == UNIT_FILE ? basename(text) : text;
 }
 
@@ -134,11 +137,25 @@ static int compare_rows(const void *left, const void *right, void *context)
 	return (descends(table) ? -order : order) ?: compare_identity(a, b);
 }
 
-static bool passes_filter(const struct table *table, size_t row)
+static bool row_has(const struct table *table, size_t row, const char *text)
 {
 	for (size_t i = 0; i < table->nr_columns; i++) {
 		if (table->columns[i].unit <= UNIT_ID &&
-		    strcasestr(table_cell(table, row, i).s, table->choices->filter))
+		    strcasestr(table_cell(table, row, i).s, text))
+			return true;
+	}
+	return false;
+}
+
+static bool passes_filter(const struct table *table, size_t row)
+{
+	CLEANUP(free) char *filter = xstrdup(table->choices->filter);
+	char *state;
+
+	if (!*filter)
+		return true;
+	for (char *text = strtok_r(filter, ",", &state); text; text = strtok_r(NULL, ",", &state)) {
+		if (row_has(table, row, text))
 			return true;
 	}
 	return false;

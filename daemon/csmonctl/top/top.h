@@ -7,6 +7,7 @@
 
 #include "util/json.h"
 #include "util/text.h"
+#include "process/comm-list.h"
 
 #define SERIES_SECONDS 120
 
@@ -31,7 +32,7 @@ struct focus {
 struct choices {
 	unsigned int sort;
 	bool reversed;
-	char filter[128];
+	char filter[COMM_LIST_MAX * (COMM_LENGTH + 1)]; /* commas separate alternatives */
 	size_t cursor, first;
 	json_t *selected; /* the row that the cursor follows as the order changes */
 };
