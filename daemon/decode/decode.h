@@ -35,6 +35,8 @@ struct decoder_options {
 	 * A sink's streams are interleaved in slices of this many of its bytes; 0 for the default.
 	 */
 	size_t timeslice;
+	/* Where an exception came, which may be before a function has run, is a block of no instructions. */
+	bool counts_interrupted;
 };
 
 struct stream_counts {

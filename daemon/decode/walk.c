@@ -258,12 +258,19 @@ void walk_missing(struct walk *walk, uint64_t address)
 void walk_exception(struct walk *walk, uint32_t number, uint64_t address)
 {
 	struct event event = { .kind = EVENT_EXCEPTION, .address = address };
+	const struct window *window;
 
 	if (walk->unselected)
 		return;
 	event.exception = number;
 	walk_event(walk, &event);
 	walk->counts.exceptions++;
+	window = walk->setting->options.counts_interrupted ? walk_window(walk, address) : NULL;
+	if (window && !window->region->absent) {
+		uint32_t index = region_cut(window->region, address - window->start, 1, 0);
+
+		window->region->blocks[index].count++;
+	}
 }
 
 void walk_context(struct walk *walk, const struct context *context)

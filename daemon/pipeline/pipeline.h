@@ -20,6 +20,7 @@ struct pipeline_options {
 	 * freed, and counts are delivered only when the caller collects them.
 	 */
 	bool live;
+	bool counts_interrupted; /* as in struct decoder_options */
 	/* Only these threads are counted and followed; NULL for all.  It is lent. */
 	const struct selection *selection;
 };
