@@ -102,7 +102,7 @@ static int span_ioctl(unsigned long command, uint64_t offset, uint64_t size)
 
 static void try_bad_tokens(void)
 {
-	for (int command = CSMON_CMD_TOPOLOGY; command <= CSMON_CMD_SELECT; command++) {
+	for (int command = CSMON_CMD_TOPOLOGY; command <= CSMON_CMD_GUESTS; command++) {
 		if (command == CSMON_CMD_FAULT)
 			continue;
 		EXPECT(EPERM, send_with(0, command, NO_ATTRIBUTE));
@@ -189,6 +189,24 @@ static void try_strobes(int error)
 	EXPECT(error, send_command(CSMON_CMD_STROBE));
 }
 
+static int set_guests(int type, const void *value, size_t size)
+{
+	return send_with(sizeof(hello.token), CSMON_CMD_GUESTS, type, value, size);
+}
+
+static void try_guests(bool is_running)
+{
+	int invalid = is_running ? EINVAL : EBADFD;
+
+	EXPECT(invalid, set_guests(CSMON_A_PIDS, VALUE(int32_t, 0)));
+	EXPECT(invalid, set_guests(CSMON_A_PIDS, VALUE(int32_t, INT32_MAX)));
+	EXPECT(invalid, set_guests(CSMON_A_MAX_STALL, VALUE(uint32_t, CSMON_STALL_MAX + 1)));
+	EXPECT(is_running ? ESRCH : EBADFD,
+	       set_guests(CSMON_A_PIDS, VALUE(int32_t[2], 1, 4000000)));
+	EXPECT(is_running ? 0 : EBADFD, set_guests(CSMON_A_READER, VALUE(int32_t, -1)));
+	EXPECT(is_running ? 0 : EBADFD, set_guests(CSMON_A_PIDS, VALUE(int32_t, 1)));
+}
+
 static void try_spans_while_none_is_held(void)
 {
 	static const unsigned long commands[] = { CSMON_IOC_SYNC, CSMON_IOC_RETURN };
@@ -216,6 +234,7 @@ static void try_state(const char *name, int next)
 	/* This capture traces every process, so none can be added. */
 	EXPECT(next == CSMON_CMD_START ? EINVAL : EBADFD,
 	       send_with(sizeof(hello.token), CSMON_CMD_SELECT, CSMON_A_PIDS, VALUE(int32_t, 1)));
+	try_guests(next == CSMON_CMD_STOP);
 	try_spans_while_none_is_held();
 	EXPECT(0, send_command(CSMON_CMD_TOPOLOGY));
 	EXPECT(0, send_command(CSMON_CMD_STATUS));
