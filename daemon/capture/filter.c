@@ -53,12 +53,8 @@ static int resolve_ranges(const struct capture_settings *settings, const struct 
 
 	if (!*list && *settings->object)
 		return resolve_object(scope, request->ranges, &request->nr_ranges);
-	for (char *rest = list, *name; !err && (name = next_name(&rest));) {
-		struct code_range range;
-
-		err = resolve_code(scope, name, &range);
-		err = err ?: code_ranges_add(request->ranges, &request->nr_ranges, &range);
-	}
+	for (char *rest = list, *name; !err && (name = next_name(&rest));)
+		err = resolve_function(scope, name, request->ranges, &request->nr_ranges);
 	return err;
 }
 
