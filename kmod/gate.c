@@ -227,9 +227,9 @@ static void probe_rename(void *data, struct task_struct *task, const char *name)
 	cpu = &gate->cpus[smp_processor_id()];
 	if (cpu->live && task == current && task->mm) {
 		enum csmon_verdict verdict = match_task(gate, task, name);
+		bool traced = verdict != CSMON_VERDICT_EXCLUDE;
 
-		if (task == task->group_leader ||
-		    cpu->task_traced != (verdict != CSMON_VERDICT_EXCLUDE))
+		if (task == task->group_leader || traced != cpu->task_traced)
 			csmon_cpu_switch(cpu, task, verdict);
 	}
 	rcu_read_unlock();
