@@ -140,6 +140,7 @@ static int by_id(const void *a, const void *b)
 
 static struct map_table *copy_of(const struct copied_tables *copied, struct map_table *table)
 {
+	/* NOLINTNEXTLINE(clang-analyzer-core.NonNullParamChecker): a base is copied before its heirs */
 	return *(struct map_table **)bsearch(&table, copied->tables, copied->count,
 					     sizeof(struct map_table *), by_id);
 }

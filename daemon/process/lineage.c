@@ -14,7 +14,8 @@
 #define BIT(slot) ((uint64_t)1 << (slot))
 #define MAX_GENERATIONS 1024
 
-_Static_assert(2 * SELECTOR_MAX_PIDS <= SLOTS && 2 * COMM_LIST_MAX <= SLOTS, "two filters fit");
+_Static_assert(2 * SELECTOR_MAX_PIDS <= SLOTS, "the PIDs of two filters fit");
+_Static_assert(2 * COMM_LIST_MAX <= SLOTS, "the names of two filters fit");
 
 struct lineage {
 	struct task_selector filter;
