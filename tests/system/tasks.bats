@@ -56,7 +56,14 @@ children() {
 	keep lent early orphan
 	step doctor csmonctl doctor
 	keep doctor early orphan
-	configure '[capture]' 'comm = launcher, more' 'cycles = on' '[crash both]' 'comm = early, orphan'
+	boardctl fault dma-error
+	await jq -e '.state == "failed"' /run/csmon/stats.json
+	boardctl repair dma-error
+	keep fault early orphan
+	# Leaving kernel trace drops the history and the address spaces.
+	configure '[capture]' 'comm = launcher' 'levels = both'
+	csmonctl reload
+	configure '[capture]' 'comm = launcher, more' '[crash both]' 'comm = early, orphan'
 	step reload csmonctl reload
 	keep reload early orphan
 	pkill -SEGV -x orphan
@@ -136,7 +143,11 @@ traced() {
 	traced doctor early orphan
 }
 
-@test "children stay traced after a reload that changes the list of names" {
+@test "children stay traced after a hardware fault has ended the capture" {
+	traced fault early orphan
+}
+
+@test "children stay traced after reloads that change the levels and the list of names" {
 	board_step reload
 	[ "$status" -eq 0 ]
 	traced reload early orphan
