@@ -107,7 +107,7 @@ traced() {
 
 @test "--comm takes a list of names and paths, and traces just the threads that have them" {
 	report "$SHARE/list"
-	holds '[calls("work1", "work2", "work3", "work4")] == [20000, 0, 0, 80000]'
+	holds '[calls("work1"), calls("work2"), calls("work3"), calls("work4")] == [20000, 0, 0, 80000]'
 }
 
 @test "a thread that another names while it runs is traced from then on" {
@@ -129,10 +129,16 @@ traced() {
 }
 
 @test "an export for perf shares them too, and reads back the same" {
-	csmonctl export "$SHARE/forks" --format perf -o "$BATS_TEST_TMPDIR/perf.data"
-	[ "$(grep -ao /usr/local/bin/mapper "$BATS_TEST_TMPDIR/perf.data" | wc -l)" -lt 1000 ]
-	report "$BATS_TEST_TMPDIR/perf.data"
-	holds '.processes | length == 201'
+	local name file
+
+	cd "$BATS_TEST_TMPDIR"
+	csmonctl export "$SHARE/forks" --format perf-data -o perf.data
+	[ "$(grep -ao /usr/local/bin/mapper perf.data | wc -l)" -lt 1000 ]
+	while read -r file name; do
+		install -D "$SHARE/forks/$file" "root/$name"
+	done < <(jq -r '.images[] | select(.file) | "\(.file.name) \(.name)"' "$SHARE/forks/csmon.json")
+	report perf.data --symfs root
+	holds 'calls("work") == 200'
 }
 
 @test "children stay traced after a loan, with one born meanwhile whose parent has ended" {
