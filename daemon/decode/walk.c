@@ -4,6 +4,9 @@
 #include "decode/opencsd/adapter.h"
 #include "decode/sync.h"
 
+/* Of an A-profile core, in ETMv4 and ETE: a breakpoint or a single step. */
+#define EXCEPTION_INSTRUCTION_DEBUG 6
+
 void cursor_init(struct cursor *cursor, enum sync_state sync)
 {
 	*cursor =
@@ -236,6 +239,14 @@ void walk_range(struct walk *walk, const struct event *range)
 	}
 }
 
+static void count_missing(struct walk *walk, const struct event *event)
+{
+	walk_event(walk, event);
+	thread_counts_add_missing(&walk->worker->threads, walk->cursor.tid, rough_time(walk),
+				  event->image);
+	walk->counts.missing_image++;
+}
+
 void walk_missing(struct walk *walk, uint64_t address)
 {
 	const struct window *window = walk_window(walk, address);
@@ -249,10 +260,28 @@ void walk_missing(struct walk *walk, uint64_t address)
 		event.image = window->region->image;
 		event.offset = window->region->key.offset + (address - window->start);
 	}
-	walk_event(walk, &event);
-	thread_counts_add_missing(&walk->worker->threads, walk->cursor.tid, rough_time(walk),
-				  event.image);
-	walk->counts.missing_image++;
+	count_missing(walk, &event);
+}
+
+/*
+ * A process has hit a breakpoint that its file lacks.  The kernel or the debugger then runs the
+ * instruction elsewhere, or emulates it, and the trace need not show that.
+ */
+static NOINLINE void check_breakpoint(struct walk *walk, uint64_t address)
+{
+	const struct stream *stream = walk->stream;
+	struct event event = { .kind = EVENT_MISSING, .address = address };
+	const struct window *window = NULL;
+	uint32_t opcode;
+
+	if (stream->etm4 && !stream->config.memory && !walk->cursor.el && address)
+		window = walk_window(walk, address);
+	if (!window || !region_word(window->region, address - window->start, &opcode) ||
+	    a64_is_breakpoint(opcode))
+		return;
+	event.image = image_stand_in(window->region->image, PATCH_BREAKPOINT);
+	event.offset = window->region->key.offset + (address - window->start);
+	count_missing(walk, &event);
 }
 
 void walk_exception(struct walk *walk, uint32_t number, uint64_t address)
@@ -262,6 +291,8 @@ void walk_exception(struct walk *walk, uint32_t number, uint64_t address)
 
 	if (walk->unselected)
 		return;
+	if (unlikely(number == EXCEPTION_INSTRUCTION_DEBUG))
+		check_breakpoint(walk, address);
 	event.exception = number;
 	walk_event(walk, &event);
 	walk->counts.exceptions++;

@@ -359,6 +359,10 @@ static void on_missing(void *context, int32_t tid, uint64_t time_ns, struct imag
 	struct thread_info thread;
 
 	addr_spaces_thread(pipeline->spaces, tid, time_ns, &thread);
+	if (image_patch_kind(image) != PATCH_KINDS &&
+	    pipeline->quality.nr_warnings < MAX_PATCH_WARNINGS)
+		quality_warn(&pipeline->quality, "%s ran code in %s that is not counted: %s",
+			     thread.process_comm, image_name(image), image_why_absent(image));
 	ANALYSES_CALL(&pipeline->all, missing, &thread, image, count);
 }
 

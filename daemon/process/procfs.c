@@ -37,6 +37,7 @@ static bool parse_mapping(char *line, struct record *mmap)
 	mmap->file = mapped_file_new(line + path);
 	mmap->file->device = makedev(major, minor);
 	mmap->file->inode = inode;
+	mmap->writable = rights[1] == 'w';
 	return true;
 }
 

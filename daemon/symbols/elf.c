@@ -40,7 +40,8 @@ Elf *image_elf(const struct image *image)
 	if (!image->is_file || !header_is_plain(image))
 		return NULL;
 	pthread_once(&once, start_libelf);
-	elf = elf_begin(image->fd, ELF_C_READ, NULL);
+	elf = elf_begin(image->backing ? backing_fd((struct image *)image) : image->fd, ELF_C_READ,
+			NULL);
 	return elf && elf_kind(elf) == ELF_K_ELF ? TAKE(elf) : NULL;
 }
 

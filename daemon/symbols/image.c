@@ -44,6 +44,42 @@ struct image *image_absent(const char *name, const char *why)
 	return image;
 }
 
+static const char *const patch_reasons[PATCH_KINDS] = {
+	[PATCH_WRITABLE] = "it was made writable, as for a hot patch or text relocations",
+	[PATCH_FOUND] = "it was patched in memory",
+	[PATCH_UNCHECKED] = "it may have been patched in memory, by a write through /proc",
+	[PATCH_BREAKPOINT] = "a uprobe or a debugger's breakpoint took an instruction's place",
+	[PATCH_OVERWRITTEN] = "its file was overwritten while it was mapped",
+};
+
+struct image *image_stand_in(struct image *image, enum patch_kind kind)
+{
+	struct image *known = __atomic_load_n(&image->stand_ins[kind], __ATOMIC_ACQUIRE), *made;
+
+	if (known)
+		return known;
+	made = image_absent(image->name, patch_reasons[kind]);
+	if (__atomic_compare_exchange_n(&image->stand_ins[kind], &known, made, false,
+					__ATOMIC_ACQ_REL, __ATOMIC_ACQUIRE))
+		return made;
+	image_put(made);
+	return known;
+}
+
+bool image_has_stand_in(const struct image *image, enum patch_kind kind)
+{
+	return __atomic_load_n(&image->stand_ins[kind], __ATOMIC_ACQUIRE);
+}
+
+enum patch_kind image_patch_kind(const struct image *image)
+{
+	enum patch_kind kind = image && image->why_absent ? 0 : PATCH_KINDS;
+
+	while (kind < PATCH_KINDS && strcmp(image->why_absent, patch_reasons[kind]) != 0)
+		kind++;
+	return kind;
+}
+
 struct image *image_from_fd(int fd, const char *name)
 {
 	struct image *image;
@@ -111,6 +147,12 @@ static void free_pages(struct image *image)
 	free(image->pages);
 }
 
+bool image_is_shared(const struct image *image)
+{
+	return __atomic_load_n(&image->refs, __ATOMIC_ACQUIRE) > 1;
+}
+
+/* NOLINTNEXTLINE(misc-no-recursion): a stand-in has none of its own */
 void image_put(struct image *image)
 {
 	while (image && !__atomic_sub_fetch(&image->refs, 1, __ATOMIC_ACQ_REL)) {
@@ -119,6 +161,9 @@ void image_put(struct image *image)
 		line_index_free(image->lines);
 		symbol_table_clear(&image->table);
 		free_pages(image);
+		backing_free(image->backing);
+		for (size_t i = 0; i < PATCH_KINDS; i++)
+			image_put(image->stand_ins[i]);
 		cleanup_close(&image->fd);
 		pthread_mutex_destroy(&image->lock);
 		free(image->segments);
@@ -213,7 +258,7 @@ void image_once(struct image *image, bool *done, void (*load)(struct image *imag
 	pthread_mutex_unlock(&image->lock);
 }
 
-bool image_overwritten(const struct image *image)
+static bool is_overwritten(const struct image *image)
 {
 	struct stat st;
 
@@ -222,11 +267,14 @@ bool image_overwritten(const struct image *image)
 				  st.st_mtim.tv_nsec != image->modified.tv_nsec);
 }
 
-static size_t read_file(struct image *image, uint64_t offset, void *to, size_t len)
+static size_t read_file(struct image *image, uint64_t offset, void *to, size_t len, bool fill)
 {
-	ssize_t n = file_read_at(image->fd, to, len, image->base + offset);
+	ssize_t n;
 
-	return n < 0 || image_overwritten(image) ? 0 : n;
+	if (image->backing)
+		return backing_read(image, offset, to, len, fill);
+	n = file_read_at(image->fd, to, len, image->base + offset);
+	return n < 0 || is_overwritten(image) ? 0 : n;
 }
 
 static uint8_t *page_at(const struct image *image, uint64_t offset)
@@ -236,6 +284,11 @@ static uint8_t *page_at(const struct image *image, uint64_t offset)
 	if (!table)
 		return NULL;
 	return __atomic_load_n(&table[offset % TABLE_SPAN / IMAGE_PAGE], __ATOMIC_ACQUIRE);
+}
+
+const uint8_t *image_loaded_page(const struct image *image, uint64_t offset)
+{
+	return page_at(image, offset);
 }
 
 /* Takes @page, which is from malloc(). */
@@ -265,7 +318,7 @@ static void load_page(struct image *image, uint64_t start, size_t len)
 {
 	CLEANUP(free) uint8_t *page = image->fd < 0 ? NULL : xrealloc(NULL, 1, IMAGE_PAGE);
 
-	if (!page || read_file(image, start, page, len) != len)
+	if (!page || read_file(image, start, page, len, false) != len)
 		return;
 	memset(page + len, 0, IMAGE_PAGE - len);
 	install_page(image, start, TAKE(page));
@@ -296,7 +349,7 @@ size_t image_read(struct image *image, uint64_t offset, void *to, size_t len)
 		return 0;
 	len = MIN(len, image->size - offset);
 	if (image->is_file)
-		return read_file(image, offset, to, len);
+		return read_file(image, offset, to, len, true);
 	/* Through the pages, since a running kernel may have patched what was decoded before. */
 	while (done < len) {
 		size_t avail;

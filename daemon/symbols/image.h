@@ -33,6 +33,28 @@ struct image *image_absent(const char *name, const char *why);
 struct image *image_get(struct image *image);
 void image_put(struct image *image);
 DEFINE_CLEANUP(struct image *, image_put)
+/* Whether anyone but the caller has a reference. */
+bool image_is_shared(const struct image *image);
+
+/* Why a process's code is not, or may not be, that of its file. */
+enum patch_kind {
+	PATCH_WRITABLE,
+	PATCH_FOUND,
+	PATCH_UNCHECKED,
+	PATCH_BREAKPOINT,
+	PATCH_OVERWRITTEN,
+	PATCH_KINDS
+};
+
+/* A probe in a library hits every process, and must leave room for other warnings. */
+#define MAX_PATCH_WARNINGS 12
+
+/* The absent image that takes the place of such code.  Lent, and valid as long as @image. */
+struct image *image_stand_in(struct image *image, enum patch_kind kind);
+/* Whether that has ever been asked for. */
+bool image_has_stand_in(const struct image *image, enum patch_kind kind);
+/* Of a stand-in, even one from a snapshot; PATCH_KINDS for any other image, and for NULL. */
+enum patch_kind image_patch_kind(const struct image *image);
 
 /* No other image of this process has had, or will have, this number. */
 uint64_t image_id(const struct image *image);
@@ -43,8 +65,6 @@ const char *image_why_absent(const struct image *image);
 uint64_t image_size(const struct image *image);
 /* Whether it is a whole file, and not a window, some pages or absent. */
 bool image_is_file(const struct image *image);
-/* Whether its file was changed in place, and so no longer holds the code that ran. */
-bool image_overwritten(const struct image *image);
 /* In hexadecimal; "" if it has none. */
 const char *image_build_id(struct image *image);
 /* How many of the @size bytes at @offset reach to the end of the code in them; all, if none is. */

@@ -29,6 +29,8 @@ struct image {
 	bool partial;
 	uint8_t ***pages; /* two levels, filled on first use */
 	struct image *debug;
+	struct backing *backing; /* NULL unless it is of running code */
+	struct image *stand_ins[PATCH_KINDS]; /* made on first use */
 
 	/* Guards all that is read lazily.  What a flag covers never changes once the flag is set. */
 	pthread_mutex_t lock;
@@ -44,6 +46,15 @@ DEFINE_CLEANUP(Elf *, elf_end)
 
 /* Runs @load under the image's lock, unless *@done says that it has run. */
 void image_once(struct image *image, bool *done, void (*load)(struct image *image));
+
+/* The page that holds @offset, if image_bytes() has read it. */
+const uint8_t *image_loaded_page(const struct image *image, uint64_t offset);
+
+/* As image_read().  Only with @fill do bytes that have gone with the file read as zeros. */
+size_t backing_read(struct image *image, uint64_t offset, void *to, size_t len, bool fill);
+/* The best descriptor to read from, which stays valid as long as the image. */
+int backing_fd(struct image *image);
+void backing_free(struct backing *backing);
 
 /* NULL if the image is not an ELF file. */
 Elf *image_elf(const struct image *image);

@@ -108,6 +108,19 @@ char *file_first_line(const char *format, ...)
 	return xstrdup(text);
 }
 
+int file_mount_id(int fd)
+{
+	CLEANUP(free) char *path = xasprintf("/proc/self/fdinfo/%d", fd);
+	CLEANUP(fclose) FILE *info = fopen(path, "re");
+	char line[128];
+
+	while (info && fgets(line, sizeof(line), info)) {
+		if (!strncmp(line, "mnt_id:", strlen("mnt_id:")))
+			return (int)strtol(line + strlen("mnt_id:"), NULL, 10);
+	}
+	return -1;
+}
+
 int file_write(int fd, const void *bytes, size_t len)
 {
 	for (size_t done = 0; done < len;) {

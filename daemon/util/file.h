@@ -24,6 +24,8 @@ ssize_t file_read_at(int fd, void *to, size_t len, uint64_t offset);
 int file_read_whole(int fd, const char *name, size_t limit, char **bytes, size_t *len);
 /* The first line of a small file in /proc or /sys, for the caller to free; NULL on failure. */
 char *file_first_line(const char *format, ...) PRINTF(1, 2);
+/* The ID of the mount through which @fd was opened; -1 on failure. */
+int file_mount_id(int fd);
 /* Writes everything.  -1 and errno on failure. */
 int file_write(int fd, const void *bytes, size_t len);
 

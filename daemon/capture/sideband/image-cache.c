@@ -17,6 +17,8 @@
 #include "util/file.h"
 #include "util/limits.h"
 #include "util/log.h"
+#include "symbols/backing.h"
+#include "capture/sideband/keeper.h"
 
 #define DELETED " (deleted)"
 /* Left for everything else when images would take every descriptor. */
@@ -151,28 +153,74 @@ static bool is_full(const struct image_cache *cache)
 	size_t count = HASH_COUNT(cache->entries);
 
 	getrlimit(RLIMIT_NOFILE, &files);
-	/* An image may hold a debug file open too. */
-	return count >= LIMIT_IMAGES || 2 * count + SPARE_DESCRIPTORS > files.rlim_cur;
+	/* An image may have a debug file too, and each a copy. */
+	return count >= LIMIT_IMAGES || 4 * count + SPARE_DESCRIPTORS > files.rlim_cur;
 }
 
 /* A file on overlayfs can be reported under two keys, and must still have one image. */
-static struct image *find_overlaid(const struct image_cache *cache, const struct cached_image *new)
+static struct image *find_overlaid(const struct image_cache *cache, const struct cached_image *new,
+				   int fd)
 {
 	for (const struct cached_image *entry = cache->entries; entry; entry = entry->hh.next) {
 		if (entry->key.name_hash == new->key.name_hash &&
 		    entry->overlaid.st_dev == new->overlaid.st_dev &&
 		    entry->overlaid.st_ino == new->overlaid.st_ino &&
-		    !image_overwritten(entry->image))
+		    (backing_is_current(entry->image) || backing_reattach(entry->image, fd)))
 			return image_get(entry->image);
 	}
 	return NULL;
 }
 
-/* Also completes the key of @entry. */
-static struct image *load_file(const struct image_cache *cache, const struct record *mmap,
-			       struct cached_image *entry)
+/*
+ * The file is opened a moment after it was mapped, and a short program may have been overwritten by
+ * then.  `cp -p` changes only the ctime, as a new name or mode does, and `touch` looks like a write.
+ * @old is the image that the same inode had before, or NULL.
+ */
+static bool is_as_mapped(const struct record *mmap, const struct stat *st, struct image *image,
+			 struct image *old)
+{
+	CLEANUP(free) char *link = NULL;
+	struct stat program;
+	bool alive;
+
+	if (!mmap->time_ns || !file_time_is_since(&st->st_ctim, mmap->time_ns))
+		return true;
+	link = xasprintf("/proc/%d/exe", mmap->pid);
+	alive = !stat(link, &program);
+	/* Nobody can write to a program while it runs. */
+	if (alive && program.st_dev == st->st_dev && program.st_ino == st->st_ino)
+		return true;
+	if (!file_time_is_since(&st->st_mtim, mmap->time_ns) && (alive || !st->st_nlink))
+		return true;
+	return old && *image_build_id(old) && !strcmp(image_build_id(old), image_build_id(image));
+}
+
+/* Takes @fd. */
+static struct image *keep_file(int fd, const char *name, const struct record *mmap,
+			       struct image *old)
 {
 	CLEANUP(free) char *root = xasprintf("/proc/%d/root", mmap->pid);
+	CLEANUP(image_put) struct image *image = image_from_fd(fd, name);
+	struct stat st;
+
+	if (!image_is_file(image))
+		return TAKE(image);
+	keeper_add(image, mmap->time_ns, &st);
+	if (!is_as_mapped(mmap, &st, image, old))
+		return image_absent(name, "its file was changed before it could be read");
+	image_find_debug(image, root, name);
+	image_find_debug(image, "/", name);
+	for (struct image *debug = image; (debug = image_debug(debug));) {
+		if (image_is_file(debug))
+			keeper_add(debug, mmap->time_ns, &st);
+	}
+	return TAKE(image);
+}
+
+/* Also completes the key of @entry.  @old is the image that the same inode had before, or NULL. */
+static struct image *load_file(const struct image_cache *cache, const struct record *mmap,
+			       struct image *old, struct cached_image *entry)
+{
 	struct search search = { mmap, -1 };
 	bool full = is_full(cache), opened = !full && open_file(&search);
 	CLEANUP(free) char *name = search.path ?: xstrdup(mmap->file->path);
@@ -190,14 +238,13 @@ static struct image *load_file(const struct image_cache *cache, const struct rec
 				    "it is not an ELF file, so it may be code made at run time");
 	if (is_on_overlayfs(fd) && !fstat(fd, &entry->overlaid)) {
 		entry->key.name_hash = name_hash(mmap->file);
-		image = find_overlaid(cache, entry);
+		image = find_overlaid(cache, entry, fd);
 		if (image)
 			return image;
 	}
-	image = image_from_fd(TAKE_FD(fd), name);
-	image_find_debug(image, root, name);
-	image_find_debug(image, "/", name);
-	return image;
+	if (old && backing_reattach(old, fd))
+		return image_get(old);
+	return keep_file(TAKE_FD(fd), name, mmap, old);
 }
 
 static void drop(struct image_cache *cache, struct cached_image *entry)
@@ -220,17 +267,18 @@ static struct image *file_image(struct image_cache *cache, const struct record *
 {
 	const struct file_key key = { mmap->file->device, mmap->file->inode };
 	const struct file_key named = { key.device, key.inode, name_hash(mmap->file) };
-	/* While the file is open, no other can get its inode. */
 	struct cached_image *entry = find_entry(cache, key) ?: find_entry(cache, named);
+	CLEANUP(image_put) struct image *old = entry ? image_get(entry->image) : NULL;
 	struct image *image;
 
-	if (entry && !image_overwritten(entry->image))
-		return image_get(entry->image);
+	/* While the file is open, no other can get its inode. */
+	if (old && backing_is_current(old))
+		return TAKE(old);
 	if (entry)
 		drop(cache, entry);
 	entry = xcalloc(1, sizeof(*entry));
 	entry->key = key;
-	image = load_file(cache, mmap, entry);
+	image = load_file(cache, mmap, old, entry);
 	if (image_why_absent(image)) {
 		free(entry);
 		return image;
@@ -269,6 +317,7 @@ struct mapping image_cache_mapping(struct image_cache *cache, const struct recor
 		mapping.offset = 0;
 	} else if (mmap->file->inode && *mmap->file->path == '/') {
 		mapping.image = file_image(cache, mmap);
+		keeper_mark(mapping.image, now_ns());
 	} else {
 		if (!cache->anonymous)
 			cache->anonymous = image_absent("[anon]", "it is code made at run time");

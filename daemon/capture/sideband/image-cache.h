@@ -14,7 +14,7 @@ struct image_cache {
 
 /* Never fails: code that cannot be had gets an absent image.  The caller puts the image. */
 struct mapping image_cache_mapping(struct image_cache *cache, const struct record *mmap);
-/* Closes the files that no address space maps any more. */
+/* Drops the images that no address space maps any more. */
 void image_cache_prune(struct image_cache *cache);
 void image_cache_clear(struct image_cache *cache);
 

@@ -12,13 +12,17 @@
 #include "perf/sideband.h"
 #include "capture/isolated.h"
 #include "capture/sideband/image-cache.h"
+#include "capture/sideband/patrol.h"
 #include "capture/sideband/setuid.h"
+#include "capture/sideband/writable.h"
 
 #define CHECK_PERIOD_NS NSEC_PER_SEC
 
 struct sideband {
 	struct addr_spaces *spaces;
 	struct image_cache cache;
+	struct writable *writable;
+	struct patrol *patrol;
 	record_handler handler;
 	void *context;
 	int32_t root;
@@ -47,12 +51,22 @@ static int emit(struct sideband *sideband, const struct record *record)
 	struct mapping mapping = { 0 };
 	int err;
 
-	if (record->kind == RECORD_MMAP)
+	patrol_prepare(sideband->patrol, record);
+	if (record->kind == RECORD_MMAP) {
 		mapping = image_cache_mapping(&sideband->cache, record);
-	err = addr_spaces_apply(sideband->spaces, record, &mapping);
+		err = writable_map(sideband->writable, record, &mapping);
+	} else {
+		err = addr_spaces_apply(sideband->spaces, record, NULL);
+	}
 	image_put(mapping.image);
+	patrol_note(sideband->patrol, record);
 	sideband->handler(sideband->context, record);
 	return err;
+}
+
+static void remap(void *sideband, const struct record *mmap)
+{
+	emit(sideband, mmap);
 }
 
 static int add_thread(void *context, int32_t tid)
@@ -187,6 +201,7 @@ static int apply_until(struct sideband *sideband, uint64_t until_ns, bool *overf
 				oldest_ns = time_ns;
 			}
 		}
+		writable_advance(sideband->writable, oldest_ns);
 		if (!oldest)
 			return err;
 		*loss_flag(sideband, oldest,
@@ -205,7 +220,34 @@ static int open_ring(struct sideband *sideband, int index)
 
 	if (!err && epoll_ctl(sideband->epoll, EPOLL_CTL_ADD, ring->fd, &event))
 		return fail_errno("cannot follow processes on CPU %d: %m", cpu);
+	/* It is for a whole CPU, and so ends by hotplug when this one does. */
+	if (err || (sideband->root && !is_spare(sideband, ring)))
+		return err;
+	return writable_open_cpu(sideband->writable, cpu, sideband->epoll);
+}
+
+static int start_patrol(struct sideband *sideband)
+{
+	const struct patrol_options options = { sideband->spaces, sideband->root, remap, sideband };
+	struct epoll_event event = { EPOLLIN, { .u64 = true } };
+	int err = patrol_start(&options, &sideband->patrol);
+
+	if (!err && epoll_ctl(sideband->epoll, EPOLL_CTL_ADD, patrol_fd(sideband->patrol), &event))
+		return fail_errno("cannot wait for a timer: %m");
 	return err;
+}
+
+/* Clears the events of the rings too. */
+static bool patrol_is_due(const struct sideband *sideband)
+{
+	struct epoll_event events[64];
+	int count = epoll_wait(sideband->epoll, events, ARRAY_SIZE(events), 0);
+
+	while (count-- > 0) {
+		if (events[count].data.u64)
+			return true;
+	}
+	return false;
 }
 
 /* Reopens dead rings.  Returns whether a CPU had been running with no event on it. */
@@ -232,10 +274,8 @@ unsigned int sideband_drain(struct sideband *sideband, bool power_changed)
 {
 	uint64_t now = now_ns(), trusted_ns = sideband->drained_ns;
 	bool is_due = now - sideband->asked_ns > CHECK_PERIOD_NS;
-	struct epoll_event events[64];
-	bool lost = false;
+	bool patrol_due = patrol_is_due(sideband), lost = false;
 
-	epoll_wait(sideband->epoll, events, ARRAY_SIZE(events), 0);
 	if (apply_until(sideband, now, &lost)) {
 		/* Past a limit, drop the oldest processes and mappings. */
 		sideband_forget(sideband, trusted_ns - MIN(trusted_ns, NSEC_PER_SEC));
@@ -267,14 +307,14 @@ unsigned int sideband_drain(struct sideband *sideband, bool power_changed)
 		proc_each_process(add_process, &scan);
 		free(scan.followed);
 	}
-	return lost;
+	return lost + (patrol_due && patrol_step(sideband->patrol, now));
 }
 
 int sideband_open(struct addr_spaces *spaces, int32_t root, record_handler handler, void *context,
 		  struct sideband **sideband)
 {
 	struct sideband *made = xcalloc(1, sizeof(*made));
-	int err = 0;
+	int err;
 
 	made->spaces = addr_spaces_get(spaces);
 	made->handler = handler;
@@ -285,7 +325,9 @@ int sideband_open(struct addr_spaces *spaces, int32_t root, record_handler handl
 	made->nr_rings = root ? 2 * made->nr_cpus : made->nr_cpus;
 	made->rings = xcalloc(made->nr_rings, sizeof(*made->rings));
 	made->epoll = epoll_create1(EPOLL_CLOEXEC);
+	made->writable = writable_new(spaces);
 	isolated_cpus(&made->isolated);
+	err = start_patrol(made);
 	for (int i = 0; i < made->nr_rings; i++) {
 		made->rings[i].fd = -1;
 		err = err ?: open_ring(made, i);
@@ -312,6 +354,8 @@ void sideband_close(struct sideband *sideband)
 	for (int i = 0; i < sideband->nr_rings; i++)
 		perf_ring_close(&sideband->rings[i]);
 	setuid_clear(&sideband->setuid);
+	patrol_stop(sideband->patrol);
+	writable_free(sideband->writable);
 	cleanup_close(&sideband->epoll);
 	image_cache_clear(&sideband->cache);
 	addr_spaces_put(sideband->spaces);
@@ -327,6 +371,11 @@ int sideband_fd(const struct sideband *sideband)
 struct record_list *sideband_setuid_execs(struct sideband *sideband)
 {
 	return &sideband->setuid.execs;
+}
+
+void sideband_take_warnings(struct sideband *sideband, struct quality *quality)
+{
+	patrol_take_warnings(sideband->patrol, quality);
 }
 
 void sideband_forget(struct sideband *sideband, uint64_t time_ns)

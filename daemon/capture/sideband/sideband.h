@@ -3,6 +3,7 @@
 #ifndef CSMON_CAPTURE_SIDEBAND_SIDEBAND_H
 #define CSMON_CAPTURE_SIDEBAND_SIDEBAND_H
 
+#include "trace/quality.h"
 #include "process/addr-space.h"
 
 struct sideband;
@@ -19,11 +20,14 @@ void sideband_close(struct sideband *sideband);
 int sideband_fd(const struct sideband *sideband);
 /*
  * Applies everything that happened before the call.  With @power_changed it first makes sure that
- * every CPU still reports.  Returns how often records were lost.
+ * every CPU still reports.  Returns how often records were lost, or code was found to have been
+ * patched after its trace was decoded.
  */
 unsigned int sideband_drain(struct sideband *sideband, bool power_changed);
 /* The execs that gained privileges, as in struct setuid_filter.  The caller clears the list. */
 struct record_list *sideband_setuid_execs(struct sideband *sideband);
+/* Moves to @quality the warnings that say whose code that was. */
+void sideband_take_warnings(struct sideband *sideband, struct quality *quality);
 /* Drops the processes, mappings and files that ended before @time_ns. */
 void sideband_forget(struct sideband *sideband, uint64_t time_ns);
 

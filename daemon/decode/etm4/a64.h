@@ -21,6 +21,12 @@ static inline bool a64_may_be_waypoint(uint32_t opcode)
 	return (opcode & 0x1c000000) == 0x14000000;
 }
 
+/* BRK, with any immediate. */
+static inline bool a64_is_breakpoint(uint32_t opcode)
+{
+	return (opcode & 0xffe0001f) == 0xd4200000;
+}
+
 /* For an indirect branch. */
 static inline bool a64_branches_by_link_register(uint32_t opcode)
 {

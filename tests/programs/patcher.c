@@ -1,0 +1,178 @@
+// SPDX-License-Identifier: MIT
+/*
+ * patcher HOW [ARGUMENT]: calls old_step() BEFORE times through a branch, changes its own code, and
+ * takes the branch AFTER times more.  Prints how often old_step() and new_step() ran.
+ *
+ *   none         changes nothing
+ *   rwx          points the branch at new_step(), with its page writable and executable
+ *   wx           the same, with the page never both
+ *   text         the same, and then makes all of its code executable again, as a loader does
+ *   mem SECONDS  the same through /proc/self/mem, and then lives on for so long
+ *   same SECONDS writes the branch as it is, through /proc/self/mem
+ *   break        is traced by a parent that stops it once at a breakpoint on the branch
+ *   brk          runs a breakpoint instruction that is in its file, and goes on
+ *   offset       only prints the offset of old_step() in the file, for a uprobe
+ *
+ * patcher keep|close LIBRARY FUNCTION: loads the library and calls the function BEFORE times.  With
+ * "close" it unloads it.  It prints a line, and waits for the end of its input.
+ */
+#include <dlfcn.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/ptrace.h>
+#include <sys/wait.h>
+#include <ucontext.h>
+#include <unistd.h>
+
+#define BEFORE 1000
+#define AFTER 3000
+
+#define A64_B 0x14000000
+#define A64_BRK 0xd4200000
+
+extern char __executable_start[], etext[]; /* NOLINT(bugprone-reserved-identifier) */
+void old_step(void);
+void new_step(void);
+void step(void);
+
+static volatile long olds, news;
+
+__attribute__((noinline)) void old_step(void)
+{
+	olds++;
+}
+
+__attribute__((noinline)) void new_step(void)
+{
+	news++;
+}
+
+#ifdef __aarch64__
+/* It has a page to itself, so that the page need not be executable while it is written. */
+__asm__(".text\n.balign 4096\n.globl step\n.type step, %function\n"
+	"step: b old_step\n.size step, 4\n.balign 4096");
+
+static void skip_breakpoint(int signal, siginfo_t *info, void *context)
+{
+	(void)signal, (void)info;
+	((ucontext_t *)context)->uc_mcontext.pc += 4;
+}
+
+static void run_breakpoint(void)
+{
+	sigaction(SIGTRAP,
+		  &(struct sigaction){ .sa_sigaction = skip_breakpoint, .sa_flags = SA_SIGINFO },
+		  NULL);
+	__asm__ volatile("brk #1");
+}
+#else
+void step(void)
+{
+	old_step();
+}
+
+static void run_breakpoint(void)
+{
+}
+#endif
+
+static void check(int failed, const char *what)
+{
+	if (failed) {
+		perror(what);
+		exit(1);
+	}
+}
+
+static uint32_t branch_to(void (*target)(void))
+{
+	return A64_B | (((uintptr_t)target - (uintptr_t)step) / 4 & 0x3ffffff);
+}
+
+static void patch(int protection, char *from, char *to)
+{
+	check(mprotect((void *)step, 4096, protection), "mprotect");
+	*(volatile uint32_t *)step = branch_to(new_step);
+	__builtin___clear_cache((char *)step, (char *)step + 4);
+	check(mprotect(from, to - from, PROT_READ | PROT_EXEC), "mprotect");
+}
+
+static void write_memory(uint32_t word)
+{
+	int fd = open("/proc/self/mem", O_WRONLY);
+
+	check(pwrite(fd, &word, sizeof(word), (off_t)(uintptr_t)step) != sizeof(word), "pwrite");
+}
+
+/* Returns in the child. */
+static void start_debugger(void)
+{
+	pid_t child = fork();
+	unsigned long word;
+	int status;
+
+	if (!child) {
+		check(ptrace(PTRACE_TRACEME, 0, NULL, NULL) || raise(SIGSTOP), "ptrace");
+		return;
+	}
+	waitpid(child, &status, 0);
+	word = ptrace(PTRACE_PEEKTEXT, child, step, NULL);
+	ptrace(PTRACE_POKETEXT, child, step, (word & ~0xfffffffful) | A64_BRK);
+	ptrace(PTRACE_CONT, child, NULL, NULL);
+	waitpid(child, &status, 0);
+	ptrace(PTRACE_POKETEXT, child, step, word);
+	ptrace(PTRACE_DETACH, child, NULL, NULL);
+	waitpid(child, &status, 0);
+	exit(status != 0);
+}
+
+static int use_library(const char *path, const char *name, int unload)
+{
+	void *library = dlopen(path, RTLD_NOW);
+	void (*function)(int) = library ? (void (*)(int))dlsym(library, name) : NULL;
+
+	check(!function, path);
+	for (int i = 0; i < BEFORE; i++)
+		function(i);
+	if (unload)
+		dlclose(library);
+	puts("called");
+	fflush(stdout);
+	while (getchar() != EOF)
+		continue;
+	return 0;
+}
+
+int main(int argc, char **argv)
+{
+	const char *how = argc > 1 ? argv[1] : "none";
+
+	if (argc == 4)
+		return use_library(argv[2], argv[3], !strcmp(how, "close"));
+	if (!strcmp(how, "offset"))
+		return printf("%#tx\n", (char *)old_step - __executable_start) < 0;
+	for (int i = 0; i < BEFORE; i++)
+		step();
+	if (!strcmp(how, "rwx"))
+		patch(PROT_READ | PROT_WRITE | PROT_EXEC, (char *)step, (char *)step + 4096);
+	else if (!strcmp(how, "wx"))
+		patch(PROT_READ | PROT_WRITE, (char *)step, (char *)step + 4096);
+	else if (!strcmp(how, "text"))
+		patch(PROT_READ | PROT_WRITE, __executable_start, etext);
+	else if (!strcmp(how, "mem") || !strcmp(how, "same"))
+		write_memory(branch_to(*how == 'm' ? new_step : old_step));
+	else if (!strcmp(how, "break"))
+		start_debugger();
+	else if (!strcmp(how, "brk"))
+		run_breakpoint();
+	for (int i = 0; i < AFTER; i++)
+		step();
+	printf("%ld %ld\n", olds, news);
+	fflush(stdout);
+	return argc > 2 ? (int)sleep(atoi(argv[2])) : 0;
+}

@@ -1,0 +1,206 @@
+# SPDX-License-Identifier: MIT
+#
+# Code as it ran: files that are overwritten or unmounted, and code that is patched in memory.
+# shellcheck disable=SC2016,SC2034,SC2154,SC2317
+
+load board
+
+# ---- In the guest ----
+
+# use keep|close LIBRARY FUNCTION: returns once the function has run. The process lives until "leave".
+use() {
+	coproc USER { exec patcher "$@"; }
+	read -r <&"${USER[0]}"
+}
+
+leave() {
+	local pid=$USER_PID input=${USER[1]}
+
+	exec {input}>&-
+	wait "$pid"
+}
+
+is_copied() {
+	stat -L -c %s "/proc/$(pidof csmond)"/fd/* | grep -c -x "$(stat -c %s "$1")" | grep -q -v -x '[01]'
+}
+
+patch_code() {
+	local how events=/sys/kernel/tracing
+
+	for how in none rwx wx text break brk; do
+		step "$how" csmonctl record -o "$how" -- patcher "$how"
+	done
+	step mem csmonctl record -o mem -- patcher mem 2
+	step brief csmonctl record -o brief -- patcher mem
+	step same csmonctl record -o same -- patcher same 1
+	mountpoint -q "$events" || mount -t tracefs none "$events"
+	echo "p:step $(command -v patcher):$(patcher offset)" > "$events/uprobe_events"
+	echo 1 > "$events/events/uprobes/step/enable"
+	step uprobe csmonctl record -o uprobe -- patcher none
+	echo 0 > "$events/events/uprobes/step/enable"
+}
+
+# The two libraries get the same size and time, so that only their contents differ.
+make_twins() {
+	cp "$LIBRARIES/libfirst.so" "$LIBRARIES/libsecond.so" /opt
+	truncate -s 200K /opt/libfirst.so /opt/libsecond.so
+	touch -d @1 /opt/libfirst.so /opt/libsecond.so
+}
+
+overwrite_in_a_recording() {
+	cp "$(command -v patcher)" /opt/app
+	cp -p /opt/libfirst.so /opt/lib.so
+	step recorded csmonctl record -o recorded -- bash -c '
+		/opt/app none 1; cp /opt/libfirst.so /opt/app
+		sleep 1 | patcher close /opt/lib.so first_step; cp -p /opt/libsecond.so /opt/lib.so
+		sleep 1 | patcher close /opt/lib.so second_step; : > /opt/lib.so'
+}
+
+unmount() {
+	mkdir /opt/disk /opt/plugins
+	mount -t tmpfs none /opt/disk
+	mount -t tmpfs none /opt/plugins
+	cp "$(command -v branches-static)" /opt/disk/tool
+	truncate -s 1100M /opt/disk/tool
+	cp /opt/libfirst.so /opt/plugins/plugin.so
+	use close /opt/plugins/plugin.so first_step
+	/opt/disk/tool 3000
+	sleep 2
+	step umount umount /opt/disk
+	await umount /opt/plugins
+	leave
+	step unmounted csmonctl snapshot -o unmounted
+}
+
+overwrite_in_the_service() {
+	cp -p /opt/libsecond.so /opt/live.so
+	use keep /opt/live.so second_step
+	await is_copied /opt/live.so
+	touch /opt/live.so
+	sleep 1
+	step touched cat /run/csmon/stats.json
+	dd if=/opt/libfirst.so of=/opt/live.so conv=notrunc status=none
+	await grep -q 'overwritten while it was mapped' /run/csmon/stats.json
+	kill -KILL "$USER_PID"
+	step overwritten csmonctl snapshot -o overwritten
+}
+
+patch_in_the_service() {
+	patcher wx
+	await grep -q 'made writable' /run/csmon/stats.json
+	patcher mem 60 &
+	await grep -q 'patched in memory' /run/csmon/stats.json
+	kill "$!"
+	step stats cat /run/csmon/stats.json
+	step patched csmonctl snapshot -o patched
+}
+
+setup_file() {
+	board_boot <<- EOF
+		$(declare -f use leave is_copied patch_code make_twins overwrite_in_a_recording unmount \
+			overwrite_in_the_service patch_in_the_service)
+		LIBRARIES=\$(dirname "\$(command -v patcher)")
+		patch_code
+		make_twins
+		overwrite_in_a_recording
+		printf '[capture]\ncomm = patcher,tool\n' > /etc/csmon/csmond.conf
+		systemctl start csmond
+		unmount
+		overwrite_in_the_service
+		patch_in_the_service
+	EOF
+}
+
+# ---- On the host ----
+
+# Sets $json to the report of what the step NAME saved.
+report_of() {
+	board_step "$1"
+	[ "$status" -eq 0 ]
+	json=$(csmonctl report --json "$SHARE/$1")
+	jq -c '{exact, gaps, warnings, unattributed}, (.functions[] | select(.name | test("step")))' <<< "$json"
+}
+
+calls() {
+	jq --arg name "$1" '[.functions[] | select(.name == $name).calls] | add // 0' <<< "$json"
+}
+
+# The result is not exact, and names the program and this reason.
+is_flagged() {
+	jq -e --arg why "$1" '(.exact | not) and
+		any(.unattributed[]; .comm == "patcher" and (.reason | contains($why))) and
+		any(.warnings[]; contains("patcher") and contains($why))' <<< "$json"
+}
+
+@test "the board saw nothing wrong" {
+	board_was_clean
+}
+
+@test "unpatched code is exact, even with a breakpoint in its file or a page that was copied" {
+	for how in none brk same; do
+		report_of "$how"
+		jq -e .exact <<< "$json"
+		[ "$(calls old_step)" = 4000 ]
+	done
+}
+
+@test "code that was made writable is counted until then, and is flagged from then on" {
+	for how in rwx wx text; do
+		report_of "$how"
+		[ "${lines[0]}" = "1000 3000" ]
+		is_flagged "made writable"
+		[ "$(calls old_step)" -le 1000 ]
+		[ "$(calls old_step)" -ge 900 ]
+	done
+}
+
+@test "code that was written through /proc is flagged, and the old code gets no calls for it" {
+	for how in mem brief; do
+		report_of "$how"
+		is_flagged "patched in memory"
+		[ "$(calls old_step)" -le 1000 ]
+	done
+}
+
+@test "a debugger's breakpoint and a uprobe are flagged" {
+	for how in break uprobe; do
+		report_of "$how"
+		is_flagged "uprobe or a debugger"
+		[ "$(calls old_step)" -le 4000 ]
+	done
+}
+
+@test "a recording keeps a program and libraries that are overwritten right after their use" {
+	report_of recorded
+	[ "$(calls old_step)" = 4000 ]
+	[ "$(calls first_step)" = 1000 ]
+	[ "$(calls second_step)" = 1000 ]
+}
+
+@test "a file system can be unmounted two seconds after a program of 1.1 GB, which still decodes" {
+	board_step umount
+	[ "$status" -eq 0 ]
+	report_of unmounted
+	[ "$(calls every)" = 3000 ]
+	[ "$(calls first_step)" = 1000 ]
+}
+
+@test "a library that is touched while in use causes no warning" {
+	board_step touched
+	[[ $output != *overwritten* ]]
+}
+
+@test "a library that is overwritten while in use keeps the trace from before" {
+	report_of overwritten
+	[ "$(calls second_step)" = 1000 ]
+}
+
+@test "the service and its snapshots name a process that patched its code" {
+	board_step stats
+	jq -e 'any(.warnings[]; test("patcher.*made writable"))' <<< "$output"
+	jq -e 'any(.warnings[]; test("patcher.*patched in memory"))' <<< "$output"
+	report_of patched
+	is_flagged "made writable"
+	is_flagged "patched in memory"
+	[ "$(calls old_step)" -le 2000 ]
+}
