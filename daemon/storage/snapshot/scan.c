@@ -20,7 +20,8 @@ static void mark_code(struct analysis *analysis, const struct block_count *block
 int scan_start(struct snapshot_writer *writer)
 {
 	static const struct analysis_ops ops = { .block = mark_code };
-	const struct pipeline_options options = { .cache_limit = SCAN_CACHE };
+	const struct pipeline_options options = { .cache_limit = SCAN_CACHE,
+						  .counts_interrupted = true };
 
 	writer->code_marker.ops = &ops;
 	writer->reference_scan = pipeline_new();
