@@ -16,9 +16,11 @@ struct ranges {
 	size_t room; /* private */
 };
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): it declares @range */
 #define ranges_for_each(range, set) \
 	for (const struct byte_range *range = (set)->items; \
 	     range && range < (set)->items + (set)->count; range++)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 /* An empty range is ignored.  Memory follows the size of the set, however often ranges repeat. */
 void ranges_add(struct ranges *set, uint64_t start, uint64_t end);
