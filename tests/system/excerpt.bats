@@ -68,3 +68,16 @@ same_as_whole() {
 	build clang++ --target=aarch64-linux-gnu -fuse-ld=lld
 	same_as_whole
 }
+
+@test "megabytes of DWARF give the same excerpt whether plain, zlib or zstd" {
+	cp "$(command -v csmonctl)" plain
+	excerpt-check plain 40 plain.debug
+	objcopy --compress-debug-sections=zlib plain zlib
+	excerpt-check zlib 40 zlib.debug
+	cmp plain.debug zlib.debug
+	[ -s plain.debug ]
+	objcopy --compress-debug-sections=zstd plain zstd || skip "objcopy has no zstd"
+	# libdw may lack zstd, and then has nothing to compare with.
+	run excerpt-check zstd 40 zstd.debug
+	cmp plain.debug zstd.debug
+}
