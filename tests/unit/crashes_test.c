@@ -6,8 +6,10 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "process/lineage.h"
 #include "service/monitor.h"
 #include "support/etm-builder.h"
+#include "support/sample.h"
 #include "support/scratch.h"
 
 #define CPUS 2
@@ -379,6 +381,85 @@ static void sleeping_threads_keep_their_last_trace_for_a_crash_and_for_a_user(vo
 	assert_int_equal(found.last_run[1], 0);
 }
 
+static void a_slow_call_holds_the_others_from_its_start_and_their_trace_before_that(void **state)
+{
+	struct machine *m = *state;
+	struct excerpt_scope scope = { 1, 1, .others_until_ns = TIME_NEVER };
+	struct history_extent extent = { .until_ns = TIME_NEVER, .earlier_chunks = true };
+	CLEANUP(history_slice_free) struct history_slice *slice = NULL;
+	CLEANUP(excerpt_free) struct excerpt *excerpt = NULL;
+	struct history *history = &m->monitor->history;
+	struct contents found;
+
+	/* Thread 2 takes a lock and sleeps, long before thread 1 has five cycles and waits for it. */
+	run(m, QUIET_CPU, 2);
+	flood(m, 2 * HISTORY_CHUNKS);
+	for (int cycle = 0; cycle < 5; cycle++) {
+		run(m, QUIET_CPU, 1);
+		run(m, QUIET_CPU, 3);
+		flood(m, 1);
+	}
+	scope.start_ns = scope.others_from_ns = m->now;
+	run(m, QUIET_CPU, 1);
+	run(m, QUIET_CPU, 2);
+	flood(m, 1);
+	scope.from_ns = extent.from_ns = history_earlier_sleep_ns(history, 1, scope.start_ns, 3);
+	assert_in_range(scope.start_ns - scope.from_ns, 3 * CHUNK_NS, 3 * CHUNK_NS + 12 * RUN_NS);
+
+	excerpt = excerpt_new(&scope);
+	excerpt_add(excerpt, history_cut(history, &m->session, &extent), UINT64_MAX);
+	assert_succeeds(excerpt_finish(excerpt, &(struct trigger){ .kind = "watch" }, &slice));
+	assert_int_equal(slice->quality.whole_pid, 1);
+	assert_succeeds(sample_save(scratch_path("slow"), slice));
+	found = read_snapshot(scratch_path("slow"));
+	assert_in_range(found.first_run[1], 1, 3);
+	assert_int_equal(found.last_run[1], 6);
+	assert_int_equal(found.first_run[2], 1);
+	assert_int_equal(found.last_run[2], 2);
+	assert_int_equal(found.last_run[3], 0);
+	assert_int_equal(found.last_run[FLOOD], m->runs[FLOOD]);
+	assert_in_range(found.size, FLOOD_BYTES, 2 * (FLOOD_BYTES + TAIL_SIZE));
+}
+
+static void the_mappings_of_a_last_trace_outlast_a_loss_of_sideband(void **state)
+{
+	struct machine *m = *state;
+	struct addr_spaces *spaces = m->session.spaces;
+	struct exec_context exec = { .tid = 1, .from_ns = m->now };
+	struct mapping mapping;
+
+	run(m, QUIET_CPU, 1);
+	exec.until_ns = m->now;
+	flood(m, 2 * HISTORY_CHUNKS);
+	keeper_tick(m->monitor->history.keeper, m->now);
+	saver_await_copies(m->monitor->saver);
+	addr_spaces_invalidate(spaces, m->now, m->now + 1);
+	addr_spaces_comm(spaces, m->now + 1, 1, 1, "program", false);
+	addr_spaces_forget(spaces, m->now + NSEC_PER_SEC);
+	assert_int_equal(addr_spaces_find(spaces, &exec, CODE, &mapping), LOOKUP_FOUND);
+	image_put(mapping.image);
+	exec.tid = 2;
+	assert_int_equal(addr_spaces_find(spaces, &exec, CODE, &mapping), LOOKUP_UNMAPPED);
+}
+
+static void many_sleeping_threads_share_a_bounded_memory(void **state)
+{
+	struct machine *m = *state;
+	struct contents found;
+
+	for (int32_t tid = FLOOD + 1; tid < MAX_TID; tid++) {
+		switch_threads(m, QUIET_CPU, 0, tid, SWITCH_PREEMPTED);
+		execute(m, QUIET_CPU, tid, TAIL_SIZE, CHUNK_NS);
+		switch_threads(m, QUIET_CPU, tid, 0, SWITCH_SLEEPING);
+		end_chunk(m);
+	}
+	flood(m, 2 * HISTORY_CHUNKS);
+	assert_in_range(piece_memory(), MIB / 4, 2 * MIB + TAIL_SIZE);
+	found = snapshot(m);
+	for (int32_t tid = FLOOD + 1; tid < MAX_TID; tid++)
+		assert_int_equal(found.last_run[tid], 1);
+}
+
 /* Its stream's only sync point has long left the history. */
 static void a_thread_that_wakes_and_crashes_at_once_is_decoded(void **state)
 {
@@ -446,6 +527,21 @@ static void five_crashes_are_saved_while_a_user_does_not_read_a_snapshot(void **
 		assert_int_equal(found.last_run[tid], 1);
 	}
 	close(ends[1]);
+}
+
+static void a_crash_of_a_process_that_the_filter_leaves_out_uses_no_allowance(void **state)
+{
+	struct machine *m = *state;
+	size_t nr_warnings;
+
+	addr_spaces_follow(m->session.spaces, &(struct task_selector){ { 1 }, 1 });
+	run(m, QUIET_CPU, 1);
+	end_chunk(m);
+	for (int32_t tid = 21; tid <= 40; tid++)
+		crash(m, tid, "program");
+	crash(m, 1, "program");
+	assert_int_equal(latest(m).trigger.tid, 1);
+	assert_int_equal(counts(m, &nr_warnings).suppressed, 20);
 }
 
 static void a_crash_loop_uses_up_only_its_own_allowance_and_the_rest_is_counted(void **state)
@@ -518,10 +614,14 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		TEST(a_crash_holds_its_process_and_little_of_a_flood_on_the_same_cpu),
 		TEST(sleeping_threads_keep_their_last_trace_for_a_crash_and_for_a_user),
+		TEST(a_slow_call_holds_the_others_from_its_start_and_their_trace_before_that),
+		TEST(the_mappings_of_a_last_trace_outlast_a_loss_of_sideband),
+		TEST(many_sleeping_threads_share_a_bounded_memory),
 		TEST(a_thread_that_wakes_and_crashes_at_once_is_decoded),
 		TEST(chunks_with_no_last_trace_in_them_are_dropped_unread),
 		TEST(a_last_trace_that_the_budget_cannot_keep_is_not_replaced_by_an_older_one),
 		TEST(five_crashes_are_saved_while_a_user_does_not_read_a_snapshot),
+		TEST(a_crash_of_a_process_that_the_filter_leaves_out_uses_no_allowance),
 		TEST(a_crash_loop_uses_up_only_its_own_allowance_and_the_rest_is_counted),
 		TEST(a_crash_that_left_no_trace_is_counted_and_not_saved),
 		TEST(history_outlasts_its_capture_even_if_the_next_is_set_up_otherwise),

@@ -332,7 +332,8 @@ static void take_tail(struct excerpt *excerpt, struct tail *tail, struct tail_co
 			       !thread->own && !thread->involved)
 		return;
 	if (tail->tid == scope->tid && scope->start_ns && thread->has_code)
-		tails_trim(&excerpt->tails, tail, OWN_TAIL_SIZE);
+		tails_trim(&excerpt->tails, tail,
+			   tail_size_since(tail, scope->from_ns) + OWN_TAIL_SIZE);
 	for (size_t i = 0; i < tail->list.count; i++)
 		piece_list_add(&excerpt->pieces, tail->list.pieces[i]);
 	thread->has_tail = tail->list.count;

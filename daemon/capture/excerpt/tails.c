@@ -22,6 +22,15 @@ struct tail *tails_find(const struct tails *tails, int32_t tid)
 	return tail;
 }
 
+size_t tail_size_since(const struct tail *tail, uint64_t from_ns)
+{
+	size_t size = 0;
+
+	for (size_t i = 0; i < tail->list.count; i++)
+		size += tail->list.pieces[i]->end_ns >= from_ns ? cost(tail->list.pieces[i]) : 0;
+	return size;
+}
+
 /* NULL if there are too many. */
 static struct tail *tail_of(struct tails *tails, int32_t tid)
 {

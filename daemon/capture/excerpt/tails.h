@@ -30,6 +30,8 @@ struct tails {
 
 /* NULL if the thread has none. */
 struct tail *tails_find(const struct tails *tails, int32_t tid);
+/* The memory of its pieces that end at @from_ns or later. */
+size_t tail_size_since(const struct tail *tail, uint64_t from_ns);
 void tails_add(struct tails *tails, struct piece *piece);
 /* Empties the thread's tail, since it ran later.  With @lost, that was its last run. */
 void tails_drop(struct tails *tails, int32_t tid, bool lost);
