@@ -288,6 +288,7 @@ static void read_sideband(struct session *session, struct chunk *chunk)
 {
 	session->sideband_gaps += sideband_drain(session->sideband,
 						 chunk && chunk->gaps[GAP_POWER]);
+	sideband_take_warnings(session->sideband, &session->quality);
 	refresh_kernel(session, false);
 	if (chunk) {
 		chunk->gaps[GAP_SIDEBAND] += session->sideband_gaps;
