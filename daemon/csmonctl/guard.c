@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 #include "csmonctl/guard.h"
 
+#include <fcntl.h>
 #include <limits.h>
 #include <signal.h>
 #include <stdio.h>
@@ -55,12 +56,13 @@ void guard_set_remains(struct guard *guard, const char *aside)
  * When a process group with a stopped member is orphaned, Linux sends SIGHUP to all of it.  It is
  * not orphaned while it holds this process, whose parent is in another group of the same session.
  */
-static pid_t start_anchor(void)
+static pid_t start_anchor(int ready)
 {
 	pid_t parent = getpid(), anchor = fork();
 
 	if (anchor)
 		return anchor;
+	close(ready);
 	prctl(PR_SET_PDEATHSIG, SIGKILL);
 	while (getppid() == parent)
 		pause();
@@ -68,18 +70,21 @@ static pid_t start_anchor(void)
 }
 
 /* The signal of a parent's death does not wait, as a pipe would, for a thread on a slow disk. */
-static void __attribute__((noreturn)) run_helper(struct guard *guard, pid_t parent)
+static void __attribute__((noreturn)) run_helper(struct guard *guard, pid_t parent, int ready)
 {
 	sigset_t wake;
 	pid_t anchor;
 
 	/* Under another name it survives `killall csmonctl`. */
 	prctl(PR_SET_NAME, "csmon-guard");
-	for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
-		close(fd);
-	anchor = start_anchor();
+	for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++) {
+		if (fd != ready)
+			close(fd);
+	}
+	anchor = start_anchor(ready);
 	setpgid(0, 0);
 	prctl(PR_SET_PDEATHSIG, WAKE_SIGNAL);
+	close(ready);
 	sigemptyset(&wake);
 	sigaddset(&wake, WAKE_SIGNAL);
 	for (siginfo_t info = { 0 }; info.si_pid != parent && getppid() == parent;)
@@ -93,29 +98,44 @@ static void __attribute__((noreturn)) run_helper(struct guard *guard, pid_t pare
 	_exit(0);
 }
 
-int guard_start(struct guard **guard)
+/* Returns once the helper is in place, which it shows by closing a pipe.  -1 and errno on failure. */
+static pid_t start_helper(struct guard *guard)
 {
-	struct guard *made = mmap(NULL, sizeof(*made), PROT_READ | PROT_WRITE,
-				  MAP_SHARED | MAP_ANONYMOUS, -1, 0);
 	pid_t parent = getpid(), helper;
 	sigset_t all, old;
-	int err = 0;
+	int ready[2];
+	char none;
 
-	if (made == MAP_FAILED)
-		out_of_memory();
+	if (pipe2(ready, O_CLOEXEC))
+		return -1;
 	sigfillset(&all);
 	sigprocmask(SIG_BLOCK, &all, &old);
 	helper = fork();
 	if (!helper)
-		run_helper(made, parent);
-	if (helper < 0) {
-		err = fail_errno("cannot start a process: %m");
-		munmap(made, sizeof(*made));
-	} else {
-		made->helper = helper;
-		*guard = made;
-	}
+		run_helper(guard, parent, ready[1]);
 	sigprocmask(SIG_SETMASK, &old, NULL);
+	close(ready[1]);
+	if (helper > 0)
+		TEMP_FAILURE_RETRY(read(ready[0], &none, sizeof(none)));
+	close(ready[0]);
+	return helper;
+}
+
+int guard_start(struct guard **guard)
+{
+	struct guard *made = mmap(NULL, sizeof(*made), PROT_READ | PROT_WRITE,
+				  MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+	int err;
+
+	if (made == MAP_FAILED)
+		out_of_memory();
+	made->helper = start_helper(made);
+	if (made->helper > 0) {
+		*guard = made;
+		return 0;
+	}
+	err = fail_errno("cannot start a process: %m");
+	munmap(made, sizeof(*made));
 	return err;
 }
 

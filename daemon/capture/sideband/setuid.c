@@ -148,6 +148,7 @@ bool setuid_take_exit(struct setuid_filter *filter, uint64_t time_ns, struct rec
 void setuid_clear(struct setuid_filter *filter)
 {
 	while (filter->processes)
+		/* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): uthash's list is consistent */
 		forget(filter, filter->processes);
 	record_list_clear(&filter->execs);
 }
