@@ -67,6 +67,8 @@ struct analysis_ops {
 	void (*ran)(struct analysis *analysis, struct stack *stack, uint32_t instructions);
 	/* From @since_ns until now the thread was preempted, blocked or in untraced kernel code. */
 	void (*waited)(struct analysis *analysis, struct stack *stack, uint64_t since_ns);
+	/* Its frames are about to leave with no end seen: at a gap, a stray return or the trace's end. */
+	void (*losing)(struct analysis *analysis, struct stack *stack);
 	/* The thread's trace breaks off here, at a gap. */
 	void (*cut)(struct analysis *analysis, struct stack *stack);
 	void (*gap)(struct analysis *analysis, const struct gap *gap);

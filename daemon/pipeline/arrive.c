@@ -11,6 +11,7 @@ static void replace(struct stack *stack, size_t index, const struct step *step, 
 {
 	struct frame *frame = &stack->frames[index];
 	bool tail = frame->tail, interrupt = frame->interrupt, outermost = frame->outermost;
+	bool binding = frame->function->binder;
 	uint64_t return_address = frame->return_address;
 
 	frames_pop_to(stack, index, seen);
@@ -20,6 +21,7 @@ static void replace(struct stack *stack, size_t index, const struct step *step, 
 	frame->tail = tail;
 	frame->interrupt = interrupt;
 	frame->outermost = outermost;
+	frame->binding = binding;
 	frame->return_address = return_address;
 	frames_enter(stack, frame);
 }
@@ -59,7 +61,8 @@ static void tail_call(struct stack *stack, const struct step *step)
 			frames_pop_to(stack, i + 1, true);
 		return;
 	}
-	if (top(stack)->function->stub || stack->depth - called > MAX_TAIL_CALLS)
+	if (top(stack)->function->stub || top(stack)->binding ||
+	    stack->depth - called > MAX_TAIL_CALLS)
 		replace(stack, stack->depth - 1, step, true);
 	else
 		frames_push(stack, step, top(stack)->return_address, true);
@@ -195,6 +198,7 @@ static void arrive_from_afar(struct stack *stack, const struct step *step)
 static void arrive_by_leap(struct stack *stack, const struct step *step)
 {
 	bool unwinds = find_unwinder(stack) != NO_FRAME, at_landing;
+	bool stray = !unwinds && stack->pending.branch == BRANCH_RETURN;
 	size_t found = find_call(stack, step->address);
 
 	if (step->kernel || step->kind == STEP_MISSING) {
@@ -220,8 +224,11 @@ static void arrive_by_leap(struct stack *stack, const struct step *step)
 		return;
 	if (unwinds)
 		frames_pop_to(stack, 0, true);
+	if (stray)
+		ANALYSES_CALL(stack->analyses, losing, stack);
 	frames_park(stack, 0, false);
 	start_afresh(stack, step);
+	top(stack)->stray = stray;
 }
 
 /* A frame whose call was not seen has returned.  Its caller was there before it. */
@@ -245,6 +252,12 @@ static void return_to_unknown(struct stack *stack, size_t called, const struct s
 	}
 }
 
+static void return_to_entry(struct stack *stack, const struct step *step)
+{
+	tail_call(stack, step);
+	top(stack)->stray = true;
+}
+
 static void arrive_by_return(struct stack *stack, const struct step *step)
 {
 	size_t called = called_frame(stack);
@@ -257,7 +270,7 @@ static void arrive_by_return(struct stack *stack, const struct step *step)
 	else if (!frame->return_address)
 		return_to_unknown(stack, called, step);
 	else if (step->entry)
-		tail_call(stack, step);
+		return_to_entry(stack, step);
 	else
 		arrive_by_leap(stack, step);
 }

@@ -130,15 +130,18 @@ struct function *functions_get(struct functions *functions, struct image *image,
 	slot = &entry->functions[symbol ? (size_t)(symbol - entry->symbols) : entry->nr_symbols];
 	if (!*slot) {
 		*slot = xcalloc(1, sizeof(**slot));
-		**slot = (struct function){ image,
-					    symbol,
-					    role_of(symbol),
-					    !symbol || symbol->kind == SYMBOL_STUB,
-					    symbol && (symbol_is_split(symbol) ||
-						       symbol->suffix == SUFFIX_PART),
-					    symbol ? symbol->start : UINT64_MAX,
-					    entry->program_start,
-					    .owner = entry };
+		**slot = (struct function){
+			image,
+			symbol,
+			role_of(symbol),
+			!symbol || symbol->kind == SYMBOL_STUB,
+			symbol && symbol->kind == SYMBOL_STUB && symbol->linkage_name &&
+				!strcmp(symbol->linkage_name, LAZY_BINDER "@plt"),
+			symbol && (symbol_is_split(symbol) || symbol->suffix == SUFFIX_PART),
+			symbol ? symbol->start : UINT64_MAX,
+			entry->program_start,
+			.owner = entry
+		};
 	}
 	return *slot;
 }

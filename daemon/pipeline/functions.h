@@ -23,6 +23,7 @@ struct function {
 	struct symbol *symbol; /* NULL for all of the image that lies in no function */
 	enum function_role role;
 	bool stub; /* it has no symbol, or a PLT stub's: what it jumps to takes its place */
+	bool binder; /* it is the stub that has the dynamic linker bind another on its first use */
 	bool split; /* it has several pieces, or is only a part */
 	uint64_t entry; /* the offset of its first instruction, or UINT64_MAX */
 	uint64_t program_start; /* the offset of its image's entry point, or UINT64_MAX */

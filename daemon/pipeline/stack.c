@@ -5,6 +5,7 @@
 
 void stack_doubt(struct stack *stack, uint64_t from_ns, uint64_t until_ns)
 {
+	ANALYSES_CALL(stack->analyses, losing, stack);
 	if (!stack_is_at_rest(stack))
 		from_ns = 0;
 	for (size_t i = 0; i < stack->depth; i++)
@@ -13,12 +14,18 @@ void stack_doubt(struct stack *stack, uint64_t from_ns, uint64_t until_ns)
 	frames_doubt(stack, 0, until_ns);
 }
 
-void stack_cut(struct stack *stack)
+static void drop_frames(struct stack *stack)
 {
 	frames_abandon_parked(stack, stack->now.ns);
 	frames_pop_to(stack, 0, false);
 	stack->pending = (struct pending){ .branch = BRANCH_UNSEEN };
 	stack->suspended = stack->newborn = false;
+}
+
+void stack_cut(struct stack *stack)
+{
+	ANALYSES_CALL(stack->analyses, losing, stack);
+	drop_frames(stack);
 }
 
 bool stack_is_at_rest(const struct stack *stack)
@@ -121,8 +128,9 @@ static void leave_filter(struct stack *stack)
 
 void stack_end(struct stack *stack)
 {
+	ANALYSES_CALL(stack->analyses, losing, stack);
 	leave_filter(stack);
-	stack_cut(stack);
+	drop_frames(stack);
 }
 
 static void begin_timeslice(struct stack *stack, const struct step *step)

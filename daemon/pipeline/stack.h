@@ -43,6 +43,7 @@ struct frame {
 	bool called; /* it began with a call that was seen */
 	bool continues; /* it is no call, but a further piece of the frame below */
 	bool head_inlined; /* it began at a .part, so its caller has the function's start inlined */
+	bool stray; /* a return led to it, from a function that it had not called */
 	bool ended; /* on leaving: it was followed to its end */
 	bool parked; /* it leaves, or enters again, only because its coroutine does */
 	/* Several coroutines had yielded at the same place, and it was taken for the earliest. */
@@ -57,6 +58,7 @@ struct frame {
 	/* private */
 	bool tail; /* it returns together with the frame below */
 	bool interrupt; /* it returns by an exception return or sigreturn() */
+	bool binding; /* it is the dynamic linker, which ends by jumping to what was called */
 	bool outermost; /* of its coroutine */
 	bool catches; /* @landing is from an exception, not from setjmp() */
 	bool landed; /* control has come to @landing since that was set */

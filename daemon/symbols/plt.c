@@ -117,7 +117,7 @@ static void scan(struct plt *plt, Elf_Scn *section, const GElf_Shdr *header, boo
 		if (plt->count > first)
 			plt->stubs[plt->count - 1].end = address;
 		else if (address > header->sh_addr)
-			add_named(plt, header->sh_addr, address, "_dl_runtime_resolve");
+			add_named(plt, header->sh_addr, address, LAZY_BINDER);
 		*APPEND(plt->stubs,
 			plt->count) = (struct stub){ address, header->sh_addr + 4 * count, slot };
 	}

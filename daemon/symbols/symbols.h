@@ -8,6 +8,8 @@
 
 /* Stands for code that lies in no function. */
 #define SYMBOL_UNKNOWN "[unknown]"
+/* The target of the stub at the start of a PLT. */
+#define LAZY_BINDER "_dl_runtime_resolve"
 
 enum symbol_kind {
 	SYMBOL_FUNCTION,
