@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 #include "util/file.h"
-#include "symbols/backing.h"
+#include "symbols/backing/backing.h"
 #include "symbols/symbols.h"
 #include "capture/sideband/image-cache.h"
 #include "capture/sideband/keeper.h"

@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 #include "util/file.h"
-#include "symbols/backing.h"
+#include "symbols/backing/backing.h"
 #include "symbols/symbols.h"
 #include "capture/sideband/inspect.h"
 #include "capture/sideband/sideband.h"

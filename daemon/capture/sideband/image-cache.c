@@ -17,7 +17,7 @@
 #include "util/file.h"
 #include "util/limits.h"
 #include "util/log.h"
-#include "symbols/backing.h"
+#include "symbols/backing/backing.h"
 #include "capture/sideband/keeper.h"
 
 #define DELETED " (deleted)"

@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 #include "util/file.h"
-#include "symbols/backing.h"
+#include "symbols/backing/backing.h"
 #include "decode/etm4/a64.h"
 #include "capture/sideband/regions.h"
 

@@ -9,7 +9,7 @@
 #include "util/file.h"
 #include "util/log.h"
 #include "util/thread.h"
-#include "symbols/backing.h"
+#include "symbols/backing/backing.h"
 #include "symbols/trim.h"
 
 #define MIN_LIMIT (128 * MIB)

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 #include "capture/sideband/overwritten.h"
 
-#include "symbols/backing.h"
+#include "symbols/backing/backing.h"
 #include "process/procfs.h"
 #include "capture/sideband/regions.h"
 

@@ -7,7 +7,7 @@
 
 #include "util/log.h"
 #include "util/workqueue.h"
-#include "symbols/backing.h"
+#include "symbols/backing/backing.h"
 #include "capture/sideband/inspect.h"
 #include "capture/sideband/keeper.h"
 #include "capture/sideband/memory-writes.h"
@@ -275,7 +275,7 @@ static void start_batch(struct patrol *patrol)
 	size_t left = MIN(HASH_COUNT(patrol->by_pid), MAX_ASKED);
 	uint64_t cpu_ns = thread_cpu_ns();
 
-	while (left-- && patrol->batch_size < MAX_BATCH) {
+	while (patrol->queue && left-- && patrol->batch_size < MAX_BATCH) {
 		struct visited *visited = patrol->queue;
 		struct inspection *inspection = NULL;
 

@@ -9,7 +9,7 @@
 
 #include "util/log.h"
 #include "util/ranges.h"
-#include "symbols/backing.h"
+#include "symbols/backing/backing.h"
 #include "perf/sideband.h"
 #include "capture/sideband/regions.h"
 

@@ -6,8 +6,8 @@
  * with the copy, since an mtime can be set and `touch` changes no byte.  It can also be closed, and
  * is then opened again by its path whenever the copy does not do.
  */
-#ifndef CSMON_SYMBOLS_BACKING_H
-#define CSMON_SYMBOLS_BACKING_H
+#ifndef CSMON_SYMBOLS_BACKING_BACKING_H
+#define CSMON_SYMBOLS_BACKING_BACKING_H
 
 #include <pthread.h>
 #include <sys/stat.h>

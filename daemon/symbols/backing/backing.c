@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-#include "symbols/backing.h"
+#include "symbols/backing/backing.h"
 
 #include <limits.h>
 #include <string.h>
