@@ -27,6 +27,7 @@ int dump_main(int argc, char **argv);
 int watch_main(int argc, char **argv);
 int export_main(int argc, char **argv);
 int explain_main(int argc, char **argv);
+int backtrace_main(int argc, char **argv);
 
 /*
  * getopt_long() that ends the program on --help, after printing @help, and on a wrong option.

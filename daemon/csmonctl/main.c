@@ -24,6 +24,7 @@ static const struct command {
 	{ "record", record_main, "Trace the whole run of a command" },
 	{ "watch", watch_main, "Time a function's calls, and save the trace of slow ones" },
 	{ "explain", explain_main, "Say why a call or cycle in a snapshot was slow" },
+	{ "backtrace", backtrace_main, "Print each thread's stack after a crash, or in a hang" },
 	{ "report", report_main, "Print the statistics of a stored capture" },
 	{ "annotate", annotate_main, "Print a function's source and instructions, with counts" },
 	{ "diff", diff_main, "Compare two stored captures by function" },
