@@ -173,7 +173,8 @@ static void save(void *context)
 	int err = write_slice(queued, &path);
 
 	if (!err && path)
-		job->cause = cause = explain(queued, path);
+		cause = explain(queued, path);
+	job->cause = cause;
 	count(queued, err);
 	if (err)
 		log_line(job->slice ? LOG_ERR : LOG_WARNING, "%s%sno snapshot was saved: %s",

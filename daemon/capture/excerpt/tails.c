@@ -183,6 +183,12 @@ void tails_copy(struct tails *to, const struct tails *from)
 
 void tails_clear(struct tails *tails)
 {
-	while (tails->all)
-		tails_remove(tails, tails->all);
+	struct tail *tail = tails->all, *next;
+
+	HASH_CLEAR(hh, tails->all);
+	for (; tail; tail = next) {
+		next = tail->hh.next;
+		drop_oldest(tails, tail, tail->list.count);
+		free(tail);
+	}
 }
