@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 #include "storage/snapshot/internal.h"
 
+#include "util/fatal-signal.h"
 #include "util/file.h"
 #include "util/limits.h"
 #include "util/log.h"
@@ -46,6 +47,7 @@ static void read_preamble(struct input *input, json_t *manifest)
 		.tid = (int32_t)json_integer_value(json_object_get(trigger, "tid")),
 		.start_ns = json_integer_value(json_object_get(trigger, "start_ns")),
 		.end_ns = json_integer_value(json_object_get(trigger, "end_ns")),
+		.signal = fatal_signal_name(fatal_signal_number(json_get_text(trigger, "signal"))),
 		.untraced = json_is_true(json_object_get(trigger, "untraced")),
 	};
 	if (*json_get_text(trigger, "address"))
