@@ -8,6 +8,8 @@
 #include "util/text.h"
 #include "analysis/objects.h"
 
+#define SMALL_BUCKET 64
+
 /* One file of code, which several images may show. */
 struct object {
 	struct image *image;
@@ -202,13 +204,57 @@ static int compare_objects(const void *left, const void *right)
 	return COMPARE((*b)->instructions, (*a)->instructions);
 }
 
+static inline bool is_before(const struct edge *a, const struct edge *b)
+{
+	if (a->from != b->from)
+		return a->from < b->from;
+	return a->to != b->to ? a->to < b->to : a->kind < b->kind;
+}
+
 static int compare_edges(const void *left, const void *right)
 {
-	const struct edge *a = left, *b = right;
+	return is_before(right, left) - is_before(left, right);
+}
 
-	if (a->from != b->from)
-		return COMPARE(a->from, b->from);
-	return COMPARE(a->to, b->to) ?: COMPARE(a->kind, b->kind);
+static void sort_bucket(struct edge *edges, size_t count)
+{
+	if (count > SMALL_BUCKET) {
+		qsort(edges, count, sizeof(*edges), compare_edges);
+		return;
+	}
+	for (size_t i = 1; i < count; i++) {
+		const struct edge edge = edges[i];
+		size_t at = i;
+
+		for (; at && is_before(&edge, &edges[at - 1]); at--)
+			edges[at] = edges[at - 1];
+		edges[at] = edge;
+	}
+}
+
+/* By buckets of addresses first: for a large program, qsort() alone takes a tenth of the export. */
+static struct edge *sorted_edges(const struct object *object)
+{
+	const struct edge *end = object->slots + object->nr_slots;
+	struct edge *sorted = xrealloc(NULL, object->count, sizeof(*sorted));
+	CLEANUP(free) size_t *places = xcalloc(object->count + 2, sizeof(*places));
+	unsigned int shift = 0;
+
+	for (const struct edge *edge = object->slots; edge < end; edge++) {
+		while (edge->from >> shift > object->count)
+			shift++;
+	}
+	for (const struct edge *edge = object->slots; edge < end; edge++)
+		places[(edge->from >> shift) + 1] += !!edge->count;
+	for (size_t i = 1; i <= object->count; i++)
+		places[i] += places[i - 1];
+	for (const struct edge *edge = object->slots; edge < end; edge++) {
+		if (edge->count)
+			sorted[places[edge->from >> shift]++] = *edge;
+	}
+	for (size_t i = 0, start = 0; i <= object->count; start = places[i++])
+		sort_bucket(sorted + start, places[i] - start);
+	return sorted;
 }
 
 static struct object *named_object(const struct edge_counter *counter, const char *name)
@@ -268,12 +314,7 @@ int edge_counter_take(struct edge_counter *counter, const char *object, const ch
 	chosen = object ? named_object(counter, object) : hottest_program(counter);
 	if (!chosen)
 		return -ENOENT;
-	for (size_t i = 0, count = 0; i < chosen->nr_slots; i++) {
-		if (chosen->slots[i].count)
-			chosen->slots[count++] = chosen->slots[i];
-	}
-	qsort(chosen->slots, chosen->count, sizeof(struct edge), compare_edges);
-	*edges = (struct edges){ image_get(chosen->image), TAKE(chosen->slots), chosen->count };
+	*edges = (struct edges){ image_get(chosen->image), sorted_edges(chosen), chosen->count };
 	return 0;
 }
 

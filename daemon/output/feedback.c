@@ -3,7 +3,7 @@
  * Profiles for feedback-directed builds.  They hold the same counts, each with its own kind of
  * address.
  */
-#include <inttypes.h>
+#include <string.h>
 
 #include "util/log.h"
 #include "symbols/lines.h"
@@ -57,6 +57,30 @@ static bool is_branch(const struct edge *edge)
 	return edge->kind == EDGE_BRANCH;
 }
 
+/* Writes @value so that it ends at @end, after @before, and returns where that begins. */
+static inline char *prepend(char *end, const char *before, uint64_t value, unsigned int base)
+{
+	do
+		*--end = "0123456789abcdef"[value % base];
+	while (value /= base);
+	for (size_t i = strlen(before); i--;)
+		*--end = before[i];
+	return end;
+}
+
+/* Its three numbers go between the four @texts.  fprintf() would take a twentieth of the time of the export. */
+static void put_edge(FILE *out, const struct edge *edge, const char *const texts[4])
+{
+	char line[128], *end = line + sizeof(line), *at = end;
+
+	for (size_t i = strlen(texts[3]); i--;)
+		*--at = texts[3][i];
+	at = prepend(at, texts[2], edge->count, 10);
+	at = prepend(at, texts[1], edge->to, 16);
+	at = prepend(at, texts[0], edge->from, 16);
+	fwrite_unlocked(at, 1, end - at, out);
+}
+
 /* A count, then that many lines.  Both readers add up lines that repeat. */
 static void put_section(FILE *out, const struct edges *edges, bool (*wanted)(const struct edge *),
 			const char *separator)
@@ -69,8 +93,7 @@ static void put_section(FILE *out, const struct edges *edges, bool (*wanted)(con
 	fprintf(out, "%zu\n", count);
 	for (const struct edge *edge = edges->edges; edge < end; edge++) {
 		if (wanted(edge))
-			fprintf(out, "%" PRIx64 "%s%" PRIx64 ":%" PRIu64 "\n", edge->from,
-				separator, edge->to, edge->count);
+			put_edge(out, edge, (const char *[]){ "", separator, ":", "\n" });
 	}
 }
 
@@ -109,9 +132,10 @@ int export_llvm_profgen(struct export_job *job)
 
 int export_bolt(struct export_job *job)
 {
-	static const char letters[] = {
-		[EDGE_RUN] = 'F', [EDGE_RESUMED_RUN] = 'f', [EDGE_BRANCH] = 'B', [EDGE_ENTRY] = 'B'
-	};
+	static const char *const letters[] = { [EDGE_RUN] = "F ",
+					       [EDGE_RESUMED_RUN] = "f ",
+					       [EDGE_BRANCH] = "B ",
+					       [EDGE_ENTRY] = "B " };
 	CLEANUP(edges_clear) struct edges edges = { 0 };
 	int err = collect_edges(job, &edges) ?: relocate(&edges);
 
@@ -119,8 +143,9 @@ int export_bolt(struct export_job *job)
 		const struct edge *edge = &edges.edges[i];
 
 		/* A branch also has a count of mispredictions, which trace does not show. */
-		fprintf(job->out, "%c %" PRIx64 " %" PRIx64 " %" PRIu64 "%s\n", letters[edge->kind],
-			edge->from, edge->to, edge->count, is_run(edge) ? "" : " 0");
+		put_edge(job->out, edge,
+			 (const char *[]){ letters[edge->kind], " ", " ",
+					   is_run(edge) ? "\n" : " 0\n" });
 	}
 	return err;
 }
