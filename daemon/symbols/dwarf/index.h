@@ -53,6 +53,7 @@ struct line_index {
 	struct span_map unit_map;
 	struct file_name *files, *file_aliases, *latest_alias;
 	struct known_function *functions;
+	uintptr_t walked; /* the latest DIE of a walk */
 	void **owned; /* freed with the index */
 	size_t nr_owned;
 };

@@ -6,6 +6,15 @@
 
 #define MAX_NESTING 512
 
+/* A damaged DW_AT_sibling may lead back to a DIE that a walk has seen, again and again. */
+static bool is_new(struct line_index *index, const Dwarf_Die *die)
+{
+	bool later = (uintptr_t)die->addr > index->walked;
+
+	index->walked = MAX(index->walked, (uintptr_t)die->addr);
+	return later;
+}
+
 static void add_body(struct line_index *index, struct unit *unit, Dwarf_Die *die)
 {
 	struct body *body;
@@ -32,7 +41,8 @@ static void find_bodies(struct line_index *index, struct unit *unit, Dwarf_Die *
 {
 	Dwarf_Die child;
 
-	for (int end = dwarf_child(parent, &child); !end; end = dwarf_siblingof(&child, &child)) {
+	for (int end = dwarf_child(parent, &child); !end && is_new(index, &child);
+	     end = dwarf_siblingof(&child, &child)) {
 		int tag = dwarf_tag(&child);
 
 		if (tag == DW_TAG_subprogram)
@@ -51,6 +61,7 @@ static void load_bodies(struct line_index *index, struct unit *unit)
 		index_problem(index, "its inlined functions are in .dwo files, which are not read");
 	else if (dwarf_haschildren(die) > 0 && dwarf_child(die, &child))
 		index_problem(index, "the functions of a unit in it are missing or damaged");
+	index->walked = 0;
 	find_bodies(index, unit, die, 0);
 	span_map_finish(&unit->bodies, FIRST_SPAN_WINS);
 }
@@ -91,7 +102,8 @@ static void find_scopes(struct line_index *index, struct body *body, Dwarf_Die *
 
 	if (depth == SOURCE_MAX_INLINED || nesting == MAX_NESTING)
 		return;
-	for (int end = dwarf_child(parent, &child); !end; end = dwarf_siblingof(&child, &child)) {
+	for (int end = dwarf_child(parent, &child); !end && is_new(index, &child);
+	     end = dwarf_siblingof(&child, &child)) {
 		int tag = dwarf_tag(&child);
 
 		if (tag == DW_TAG_inlined_subroutine) {
@@ -111,6 +123,7 @@ const struct inlined *body_inlined_at(struct line_index *index, struct body *bod
 {
 	if (!body->has_scopes) {
 		body->has_scopes = true;
+		index->walked = 0;
 		find_scopes(index, body, &body->die, NULL, 0, 0);
 		span_map_finish(&body->scopes, LAST_SPAN_WINS);
 	}
