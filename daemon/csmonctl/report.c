@@ -24,7 +24,7 @@ static const char help[] =
 	"  --inlined       Also list inlined functions\n"
 	"  --inclusive     Also count each function with all that it calls\n"
 	"  --callers NAME  Also list the lines that call this function\n"
-	"  --time          Show each function's time, as those four do, by the trace's clock\n"
+	"  --time          Show each function's time; those four imply it\n"
 	"  --decoder NAME  auto, fast or opencsd (default auto)\n"
 	"  --symfs DIR     A root file system or build-ID cache with programs and symbols\n"
 	"  --threads N     Decoding threads (default: one for each CPU, at most 8)\n\n"

@@ -35,6 +35,14 @@ static bool is_unnamed(const char *name)
 	       !digits[strspn(digits, "0123456789abcdef")];
 }
 
+/* Its length without the compiler's suffix, which may change with any build. */
+static int stem_length(const char *name)
+{
+	const char *clone = strstr(name, " [clone ");
+
+	return clone ? clone - name : (int)name_stem(name, NULL);
+}
+
 static struct file *file_for(struct file **files, const char *path)
 {
 	struct file *file;
@@ -60,7 +68,7 @@ static struct file *list_files(const struct compared_side *side, struct name *na
 		const char *name = list->rows[i].name;
 
 		if (!is_unnamed(name) && *name != '[')
-			HASH_ADD_KEYPTR(hh, file->names, name, strlen(name), &names[i]);
+			HASH_ADD_KEYPTR(hh, file->names, name, stem_length(name), &names[i]);
 	}
 	for (size_t i = 0; i < side->counts->nr_objects; i++) {
 		struct image *image = side->counts->objects[i]->image;
@@ -135,14 +143,6 @@ static void pair_files(struct file *old, struct file *new,
 			best->partner = old;
 		}
 	}
-}
-
-/* Its length without the compiler's suffix, which may change with any build. */
-static int stem_length(const char *name)
-{
-	const char *clone = strstr(name, " [clone ");
-
-	return clone ? clone - name : (int)name_stem(name, NULL);
 }
 
 static void add_counts(struct compared_counts *to, const struct summary_row *row)
