@@ -199,6 +199,7 @@ static void a_file_that_changed_between_mapping_and_opening_is_refused(void **st
 {
 	CLEANUP(record_put) struct record mmap = { RECORD_MMAP, INT32_MAX, .time_ns = now_ns() };
 	struct image_cache cache = { 0 };
+	uint64_t before_ns = mmap.time_ns;
 	struct mapping late, prompt;
 	struct stat st;
 
@@ -211,9 +212,15 @@ static void a_file_that_changed_between_mapping_and_opening_is_refused(void **st
 	late = image_cache_mapping(&cache, &mmap);
 	assert_string_equal(image_why_absent(late.image),
 			    "its file was changed before it could be read");
+	usleep(30000);
 	mmap.time_ns = now_ns();
 	prompt = image_cache_mapping(&cache, &mmap);
 	assert_has_main(prompt.image);
+	/* An image that is cached by now does not vouch for an earlier mapping. */
+	mmap.time_ns = before_ns;
+	image_put(late.image);
+	late = image_cache_mapping(&cache, &mmap);
+	assert_non_null(image_why_absent(late.image));
 	image_put(late.image);
 	image_put(prompt.image);
 	image_cache_clear(&cache);

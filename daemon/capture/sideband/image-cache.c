@@ -157,47 +157,61 @@ static bool is_full(const struct image_cache *cache)
 	return count >= LIMIT_IMAGES || 4 * count + SPARE_DESCRIPTORS > files.rlim_cur;
 }
 
-/* A file on overlayfs can be reported under two keys, and must still have one image. */
-static struct image *find_overlaid(const struct image_cache *cache, const struct cached_image *new,
-				   int fd)
-{
-	for (const struct cached_image *entry = cache->entries; entry; entry = entry->hh.next) {
-		if (entry->key.name_hash == new->key.name_hash &&
-		    entry->overlaid.st_dev == new->overlaid.st_dev &&
-		    entry->overlaid.st_ino == new->overlaid.st_ino &&
-		    (backing_is_current(entry->image) || backing_reattach(entry->image, fd)))
-			return image_get(entry->image);
-	}
-	return NULL;
-}
-
 /*
  * The file is opened a moment after it was mapped, and a short program may have been overwritten by
  * then.  `cp -p` changes only the ctime, as a new name or mode does, and `touch` looks like a write.
- * @old is the image that the same inode had before, or NULL.
+ * A time within a tick before the mapping may really be after it.
  */
-static bool is_as_mapped(const struct record *mmap, const struct stat *st, struct image *image,
-			 struct image *old)
+static bool is_as_mapped(const struct record *mmap, const struct stat *st)
 {
 	CLEANUP(free) char *link = NULL;
 	struct stat program;
 	bool alive;
 
-	if (!mmap->time_ns || !file_time_is_since(&st->st_ctim, mmap->time_ns))
+	if (!mmap->time_ns || !file_time_is_since(&st->st_ctim, mmap->time_ns - FILE_TICK_NS))
 		return true;
 	link = xasprintf("/proc/%d/exe", mmap->pid);
 	alive = !stat(link, &program);
 	/* Nobody can write to a program while it runs. */
 	if (alive && program.st_dev == st->st_dev && program.st_ino == st->st_ino)
 		return true;
-	if (!file_time_is_since(&st->st_mtim, mmap->time_ns) && (alive || !st->st_nlink))
-		return true;
-	return old && *image_build_id(old) && !strcmp(image_build_id(old), image_build_id(image));
+	return !file_time_is_since(&st->st_mtim, mmap->time_ns) && (alive || !st->st_nlink);
+}
+
+static struct image *changed_image(const char *name)
+{
+	return image_absent(name, "its file was changed before it could be read");
+}
+
+/* A file can also have been changed, and changed back.  NULL unless @image is that of its file now. */
+static struct image *reuse(struct image *image, const struct record *mmap)
+{
+	struct stat st;
+
+	if (!backing_is_current(image, &st))
+		return NULL;
+	return is_as_mapped(mmap, &st) ? image_get(image) : changed_image(image_name(image));
+}
+
+/* A file on overlayfs can be reported under two keys, and must still have one image. */
+static struct image *find_overlaid(const struct image_cache *cache, const struct cached_image *new,
+				   int fd, const struct record *mmap)
+{
+	struct image *image = NULL;
+
+	for (const struct cached_image *old = cache->entries; old && !image; old = old->hh.next) {
+		if (old->key.name_hash != new->key.name_hash ||
+		    old->overlaid.st_dev != new->overlaid.st_dev ||
+		    old->overlaid.st_ino != new->overlaid.st_ino)
+			continue;
+		backing_reattach(old->image, fd);
+		image = reuse(old->image, mmap);
+	}
+	return image;
 }
 
 /* Takes @fd. */
-static struct image *keep_file(int fd, const char *name, const struct record *mmap,
-			       struct image *old)
+static struct image *keep_file(int fd, const char *name, const struct record *mmap)
 {
 	CLEANUP(free) char *root = xasprintf("/proc/%d/root", mmap->pid);
 	CLEANUP(image_put) struct image *image = image_from_fd(fd, name);
@@ -206,8 +220,8 @@ static struct image *keep_file(int fd, const char *name, const struct record *mm
 	if (!image_is_file(image))
 		return TAKE(image);
 	keeper_add(image, mmap->time_ns, &st);
-	if (!is_as_mapped(mmap, &st, image, old))
-		return image_absent(name, "its file was changed before it could be read");
+	if (!is_as_mapped(mmap, &st))
+		return changed_image(name);
 	image_find_debug(image, root, name);
 	image_find_debug(image, "/", name);
 	for (struct image *debug = image; (debug = image_debug(debug));) {
@@ -238,13 +252,12 @@ static struct image *load_file(const struct image_cache *cache, const struct rec
 				    "it is not an ELF file, so it may be code made at run time");
 	if (is_on_overlayfs(fd) && !fstat(fd, &entry->overlaid)) {
 		entry->key.name_hash = name_hash(mmap->file);
-		image = find_overlaid(cache, entry, fd);
+		image = find_overlaid(cache, entry, fd, mmap);
 		if (image)
 			return image;
 	}
-	if (old && backing_reattach(old, fd))
-		return image_get(old);
-	return keep_file(TAKE_FD(fd), name, mmap, old);
+	image = old && backing_reattach(old, fd) ? reuse(old, mmap) : NULL;
+	return image ?: keep_file(TAKE_FD(fd), name, mmap);
 }
 
 static void drop(struct image_cache *cache, struct cached_image *entry)
@@ -269,11 +282,11 @@ static struct image *file_image(struct image_cache *cache, const struct record *
 	const struct file_key named = { key.device, key.inode, name_hash(mmap->file) };
 	struct cached_image *entry = find_entry(cache, key) ?: find_entry(cache, named);
 	CLEANUP(image_put) struct image *old = entry ? image_get(entry->image) : NULL;
-	struct image *image;
-
 	/* While the file is open, no other can get its inode. */
-	if (old && backing_is_current(old))
-		return TAKE(old);
+	struct image *image = old ? reuse(old, mmap) : NULL;
+
+	if (image)
+		return image;
 	if (entry)
 		drop(cache, entry);
 	entry = xcalloc(1, sizeof(*entry));

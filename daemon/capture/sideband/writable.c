@@ -162,7 +162,8 @@ static void take_record(struct writable *writable, struct perf_ring *ring)
 	    record.type != PERF_RECORD_MMAP2)
 		return;
 	fields_copy(&record.body, &made, sizeof(made));
-	if (made.inode && made.protection & PROT_WRITE &&
+	/* Shared memory is common, and a write to it changes its file, which is noticed. */
+	if (made.inode && made.protection & PROT_WRITE && !(made.flags & MAP_SHARED) &&
 	    !distrust_code(writable, &made, fields_text(&record.body), record.time_ns))
 		writable->recent[writable->nr_recent++ % RECENT] = made;
 }

@@ -11,8 +11,6 @@
 #include "util/file.h"
 #include "symbols/internal.h"
 
-/* A file's times come from a clock that advances with each tick, of at most this length. */
-#define TICK_NS (10 * NSEC_PER_MSEC)
 #define BLOCK_SIZE (64 * KIB)
 
 static int64_t timespec_ns(const struct timespec *time)
@@ -46,7 +44,7 @@ static uint64_t stamp_of(const struct stat *st)
 static void accept_stat(struct backing *backing, const struct stat *st)
 {
 	backing->st = *st;
-	STORE(backing->racy, (uint64_t)age_ns(&st->st_ctim) < TICK_NS);
+	STORE(backing->racy, (uint64_t)age_ns(&st->st_ctim) < FILE_TICK_NS);
 	STORE(backing->stamp, stamp_of(st));
 	STORE(backing->intact_ns, now_ns());
 }
@@ -104,11 +102,9 @@ static bool is_unchanged(const struct image *image, struct stat *st)
 	return !fstat(image->fd, st) && stamp_of(st) == LOAD(image->backing->stamp);
 }
 
-bool backing_is_current(const struct image *image)
+bool backing_is_current(const struct image *image, struct stat *st)
 {
-	struct stat st;
-
-	return !LOAD(image->backing->racy) && is_unchanged(image, &st);
+	return !LOAD(image->backing->racy) && is_unchanged(image, st);
 }
 
 /* The descriptor keeps its number, which libelf may hold. */

@@ -15,6 +15,9 @@
 #include "util/ranges.h"
 #include "symbols/image.h"
 
+/* A file's times come from a clock that advances with each tick, of at most this length. */
+#define FILE_TICK_NS (10 * NSEC_PER_MSEC)
+
 #define LOAD(variable) __atomic_load_n(&(variable), __ATOMIC_ACQUIRE)
 #define STORE(variable, value) __atomic_store_n(&(variable), value, __ATOMIC_RELEASE)
 
@@ -51,8 +54,8 @@ struct backing *image_backing(const struct image *image);
 /* Whether @time, one of a file's, lies between @since_ns and now. */
 bool file_time_is_since(const struct timespec *time, uint64_t since_ns);
 
-/* These two never wait.  Whether the file is open, and certainly unchanged. */
-bool backing_is_current(const struct image *image);
+/* These two never wait.  Whether the file is open, and certainly unchanged.  Fills in @st. */
+bool backing_is_current(const struct image *image, struct stat *st);
 /* Whether @fd is the unchanged file of a closed image.  If so, the image has a duplicate of it. */
 bool backing_reattach(struct image *image, int fd);
 
