@@ -541,6 +541,33 @@ static void causes_add_up_for_any_interval_of_any_life(void **state)
 	}
 }
 
+/* As from a snapshot that was made up: threads on two CPUs at once, or woken by those they wake. */
+static void causes_add_up_for_records_that_contradict_each_other(void **state)
+{
+	for (uint64_t first = 1; first <= 300; first++) {
+		uint64_t seed = first;
+
+		tear_down(state);
+		set_up(state);
+		running(7, 8);
+		for (uint64_t i = 0, us = 0; i < 60; i++, us += pick(&seed, 40)) {
+			struct sched_event event = { .until_ns = at(pick(&seed, END)) };
+			enum sched_kind kind = pick(&seed, 2) ? pick(&seed, 2) :
+								pick(&seed, SCHED_KINDS);
+
+			event.tid = 7 + (int32_t)pick(&seed, 3);
+			event.other = 7 + (int32_t)pick(&seed, 3);
+			event.number = (int32_t)pick(&seed, 600) - 2;
+			event.state = pick(&seed, WAKE_CONTEXTS);
+			add((int)pick(&seed, SCRIPT_CPUS), us, kind, event);
+		}
+		explain(100, 1500, NULL,
+			BLOCKS_AT_110 RESUMES_AT_900 "cpu1 t8 on c+0:n @40 Fc+4 @50");
+		assert_percents_add_up();
+		json_decref(explanation_json(&result));
+	}
+}
+
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 int main(void)
@@ -566,6 +593,7 @@ int main(void)
 		TEST(long_loop_is_one_usual_cause_with_its_count),
 		TEST(cycle_is_compared_with_those_before_it),
 		TEST(causes_add_up_for_any_interval_of_any_life),
+		TEST(causes_add_up_for_records_that_contradict_each_other),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

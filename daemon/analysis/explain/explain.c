@@ -243,6 +243,7 @@ bool explainer_needs_thread(void *explainer, int32_t tid, uint64_t time_ns)
 
 static void warn(const struct explainer *explainer, struct explanation *explanation)
 {
+	const struct tracked_thread *subject = explainer->tracker.threads;
 	struct quality *quality = &explanation->quality;
 
 	if (!explanation->has_records)
@@ -260,7 +261,11 @@ static void warn(const struct explainer *explainer, struct explanation *explanat
 	for (size_t i = 0; i < explanation->nr_causes; i++) {
 		const struct cause *cause = &explanation->causes[i];
 
-		if (cause->detail == DETAIL_NO_TRACE)
+		if (cause->detail == DETAIL_NO_TRACE && subject->top && !subject->ns)
+			quality_incomplete(quality,
+					   "the trace has no usable timestamps; capture with "
+					   "them, and let `csmonctl doctor` check their generator");
+		else if (cause->detail == DETAIL_NO_TRACE)
 			quality_incomplete(quality,
 					   "%s of the thread's time is not in the trace; "
 					   "`csmonctl report` lists any gaps",

@@ -140,9 +140,11 @@ static bool only_passes_on(const struct tree *tree, uint32_t node, uint32_t chil
 	const struct function *function = tree->nodes[node].function;
 	const struct node *next = &tree->nodes[child];
 
+	if (next->kind != NODE_CALL || next->kernel)
+		return false;
 	if (function->symbol && function->entry == function->program_start)
 		return true;
-	return next->kind == NODE_CALL && !next->address && place_is_in_library(tree, node) &&
+	return !next->address && place_is_in_library(tree, node) &&
 	       next->function->image != function->image;
 }
 
