@@ -72,7 +72,7 @@ struct analysis_ops {
 	/* The thread's trace breaks off here, at a gap. */
 	void (*cut)(struct analysis *analysis, struct stack *stack);
 	void (*gap)(struct analysis *analysis, const struct gap *gap);
-	/* After each step, with the frames and the clock as that has left them. */
+	/* After each step, with the frames and the clock as it left them; with ran(), not for code. */
 	void (*step)(struct analysis *analysis, struct stack *stack, const struct step *step);
 	/* Before a timeslice: since its last step, the thread may have run unseen between these times. */
 	void (*unseen)(struct analysis *analysis, struct stack *stack, uint64_t from_ns,

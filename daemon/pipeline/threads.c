@@ -232,17 +232,27 @@ static void begin_timeslice(const struct threads *threads, struct followed_threa
 
 static void run_steps(struct stack *stack, const struct step *steps, size_t count)
 {
-	bool singly = false;
+	const struct analysis_list *list = stack->analyses;
+	bool stops = false, stops_at_code = false;
 
-	for (unsigned int i = 0; i < stack->analyses->count; i++)
-		singly |= !!stack->analyses->analyses[i]->ops->step;
-	if (!singly) {
+	for (unsigned int i = 0; i < list->count; i++) {
+		stops |= !!list->analyses[i]->ops->step;
+		stops_at_code |= list->analyses[i]->ops->step && !list->analyses[i]->ops->ran;
+	}
+	if (!stops) {
 		stack_run(stack, steps, count);
 		return;
 	}
-	for (const struct step *step = steps; step < steps + count; step++) {
-		stack_run(stack, step, 1);
-		ANALYSES_CALL(stack->analyses, step, stack, step);
+	for (const struct step *step = steps, *end = steps + count; step < end; steps = ++step) {
+		while (!stops_at_code && step + 1 < end && step->kind == STEP_CODE)
+			step++;
+		stack_run(stack, steps, step + 1 - steps);
+		for (unsigned int i = 0; i < list->count; i++) {
+			const struct analysis_ops *ops = list->analyses[i]->ops;
+
+			if (ops->step && (step->kind != STEP_CODE || !ops->ran))
+				ops->step(list->analyses[i], stack, step);
+		}
 	}
 }
 

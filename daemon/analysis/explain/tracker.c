@@ -35,6 +35,21 @@ struct tracked_thread *tracker_thread(struct tracker *tracker, int32_t tid)
 	return NULL;
 }
 
+/* A stack's mark is its thread's index, plus one.  NULL if it is another analysis's thread. */
+static inline struct tracked_thread *thread_of(struct tracker *tracker, struct stack *stack)
+{
+	uint32_t *mark = &stack->marks[tracker->analysis.slot];
+
+	if (unlikely(!*mark)) {
+		const struct tracked_thread *thread = tracker_thread(tracker, stack->thread.tid);
+
+		if (!thread)
+			return NULL;
+		*mark = thread - tracker->threads + 1;
+	}
+	return &tracker->threads[*mark - 1];
+}
+
 static uint32_t child(struct tracker *tracker, uint32_t parent, enum node_kind kind,
 		      uint64_t address)
 {
@@ -88,7 +103,7 @@ static inline struct tally *present_tally(struct tracker *tracker, struct tracke
 	return in_call(tracker, thread) ? tally_of(tracker, &tracker->call, node, -1) : NULL;
 }
 
-static void count(struct tracker *tracker, struct tracked_thread *thread, uint32_t node)
+static inline void count(struct tracker *tracker, struct tracked_thread *thread, uint32_t node)
 {
 	struct tally *tally = present_tally(tracker, thread, node);
 
@@ -189,8 +204,8 @@ static uint32_t place_outermost(struct tracker *tracker, struct tracked_thread *
 	return thread->outermost = node;
 }
 
-static uint32_t place_frame(struct tracker *tracker, struct tracked_thread *thread,
-			    const struct stack *stack, const struct frame *frame)
+static NOINLINE uint32_t place_frame(struct tracker *tracker, struct tracked_thread *thread,
+				     const struct stack *stack, const struct frame *frame)
 {
 	struct node key = { frame->function, .kernel = frame->kernel };
 
@@ -206,14 +221,33 @@ static uint32_t place_frame(struct tracker *tracker, struct tracked_thread *thre
 	return tree_child(&tracker->tree, &key);
 }
 
+/* The commonest case: a call that has been made lately. */
+static inline uint32_t place_call(struct tracker *tracker, struct tracked_thread *thread,
+				  const struct stack *stack, const struct frame *frame)
+{
+	const struct node *nodes = tracker->tree.nodes;
+	uint32_t parent, node, *latest;
+
+	if (unlikely(stack->depth == 1 || frame->continues || frame->interrupt))
+		return place_frame(tracker, thread, stack, frame);
+	parent = frame[-1].marks[tracker->analysis.slot];
+	latest = &tracker->latest_calls[(parent * 61 + frame->return_address / 4 + frame->tail) %
+					LATEST_CALLS];
+	node = *latest;
+	if (likely(nodes[node].parent == parent && nodes[node].function == frame->function &&
+		   nodes[node].address == (frame->tail ? 0 : frame->return_address)))
+		return node;
+	return *latest = place_frame(tracker, thread, stack, frame);
+}
+
 static void enter(struct analysis *analysis, struct stack *stack, struct frame *frame)
 {
 	struct tracker *tracker = tracker_of(analysis);
-	struct tracked_thread *thread = tracker_thread(tracker, stack->thread.tid);
+	struct tracked_thread *thread = thread_of(tracker, stack);
 
 	if (!thread)
 		return;
-	frame->marks[analysis->slot] = place_frame(tracker, thread, stack, frame);
+	frame->marks[analysis->slot] = place_call(tracker, thread, stack, frame);
 	if (!frame->called || frame->parked)
 		return;
 	if (frame->function->marks[analysis->slot] && thread == tracker->threads &&
@@ -256,7 +290,7 @@ static void leave(struct analysis *analysis, struct stack *stack, struct frame *
 	struct tracker *tracker = tracker_of(analysis);
 
 	if (frame->interrupt) {
-		struct tracked_thread *thread = tracker_thread(tracker, stack->thread.tid);
+		struct tracked_thread *thread = thread_of(tracker, stack);
 
 		if (thread)
 			thread->left = frame->marks[analysis->slot];
@@ -268,7 +302,7 @@ static void leave(struct analysis *analysis, struct stack *stack, struct frame *
 static void note_unseen(struct analysis *analysis, struct stack *stack, uint64_t from_ns,
 			uint64_t until_ns)
 {
-	struct tracked_thread *thread = tracker_thread(tracker_of(analysis), stack->thread.tid);
+	struct tracked_thread *thread = thread_of(tracker_of(analysis), stack);
 
 	if (thread) {
 		thread->unseen = (struct time_span){ from_ns, until_ns };
@@ -325,44 +359,70 @@ static void count_jump(struct tracker *tracker, struct tracked_thread *thread, u
 		count(tracker, thread, node);
 }
 
-static void run_code(struct tracker *tracker, struct tracked_thread *thread,
-		     const struct stack *stack, const struct step *step)
+/* What a thread's first code shows, after its frames were lost or one returned to no known caller. */
+static NOINLINE void find_place(struct tracker *tracker, struct tracked_thread *thread,
+				const struct step *step)
 {
-	uint64_t last_address = step->address + step->next - 4;
+	if (thread->returned)
+		tracker->tree.nodes[thread->returned].address = step->address;
+	thread->returned = 0;
+	if (thread->unplaced_ns && thread->ns)
+		place_wait(tracker, thread, step->address);
+}
+
+static void take_sample(struct node *node, const struct step *step, bool resumed, uint32_t weight)
+{
+	if (node->function != step->function || step->kind != STEP_CODE)
+		return;
+	node->base = step->address - function_offset(step->function, step->offset);
+	node->sample_weight = weight;
+	node->sample_address = step->address + (resumed || step->next <= 0 ? 0 : step->next - 4);
+}
+
+static inline void run_code(struct tracker *tracker, struct tracked_thread *thread,
+			    const struct stack *stack, const struct step *step)
+{
+	uint32_t top = thread->top = stack->frames[stack->depth - 1].marks[tracker->analysis.slot];
+	uint64_t ns = stack->now.ns;
 	struct tally *tally;
 	struct node *node;
+	uint32_t weight;
 
-	/* An exception return has already left the kernel's frames. */
-	if (step->branch != BRANCH_EXCEPTION_RETURN && stack->depth)
-		thread->top = stack->frames[stack->depth - 1].marks[tracker->analysis.slot];
-	if (unlikely(!tracker->tree.count))
-		return;
-	if (unlikely(thread->returned))
-		tracker->tree.nodes[thread->returned].address = step->address;
-	if (unlikely(thread->unplaced_ns) && thread->ns)
-		place_wait(tracker, thread, step->address);
-	if (thread->jump_address)
+	if (unlikely(thread->returned || thread->unplaced_ns))
+		find_place(tracker, thread, step);
+	if (unlikely(thread->jump_address))
 		count_jump(tracker, thread, step->address);
-	node = &tracker->tree.nodes[thread->top];
-	if (unlikely(!node->base) && step->kind == STEP_CODE && node->function == step->function)
-		node->base = step->address - function_offset(step->function, step->offset);
-	tally = present_tally(tracker, thread, thread->top);
+	node = &tracker->tree.nodes[top];
+	tally = present_tally(tracker, thread, top);
+	/* Where an interrupt left a long step, it was in its loop.  Its ends may be outside that. */
+	weight = !tally ? 0 : thread->resumed ? step->instructions : step->instructions / 16;
+	if (unlikely(!node->base || weight > node->sample_weight))
+		take_sample(node, step, thread->resumed, weight);
 	if (tally) {
 		tally->instructions += step->instructions;
 		tally->by_block += step->by_block ? step->instructions : 0;
 	}
-	if (tally && step->instructions >= node->sample_instructions &&
-	    node->function == step->function && thread->next < thread->nr_windows) {
-		node->sample_instructions = step->instructions;
-		node->sample_address = thread->resumed || step->next <= 0 ? step->address :
-									    last_address;
+	if (likely(tally && thread->next < thread->nr_windows && !in_call(tracker, thread) &&
+		   ns < thread->windows[thread->next]->time.until_ns)) {
+		tally->ns += ns - MIN(ns, thread->ns);
+		thread->ns = MAX(thread->ns, ns);
+	} else {
+		spend_until(tracker, thread, top, ns);
 	}
-	spend_until(tracker, thread, thread->top, stack->now.ns);
-	thread->jump_address = step->jumps ? last_address : 0;
-	thread->jump_node = thread->top;
+	thread->jump_address = step->jumps ? step->address + step->next - 4 : 0;
+	thread->jump_node = top;
 	thread->returning = step->branch == BRANCH_RETURN;
-	thread->exception = thread->returned = 0;
+	thread->exception = 0;
 	thread->resumed = false;
+}
+
+static void ran(struct analysis *analysis, struct stack *stack, uint32_t instructions)
+{
+	struct tracker *tracker = tracker_of(analysis);
+	struct tracked_thread *thread = thread_of(tracker, stack);
+
+	if (thread)
+		run_code(tracker, thread, stack, stack->step);
 }
 
 static enum node_kind exception_kind(unsigned int number)
@@ -398,7 +458,7 @@ static void take_exception(struct tracker *tracker, struct tracked_thread *threa
 static void take_step(struct analysis *analysis, struct stack *stack, const struct step *step)
 {
 	struct tracker *tracker = tracker_of(analysis);
-	struct tracked_thread *thread = tracker_thread(tracker, stack->thread.tid);
+	struct tracked_thread *thread = thread_of(tracker, stack);
 
 	if (!thread)
 		return;
@@ -406,7 +466,7 @@ static void take_step(struct analysis *analysis, struct stack *stack, const stru
 		begin_timeslice(tracker, thread, stack, step);
 	else if (step->kind == STEP_EXCEPTION)
 		take_exception(tracker, thread, stack, step);
-	else if (step->kind != STEP_GAP)
+	else if (step->kind == STEP_MISSING && stack->depth)
 		run_code(tracker, thread, stack, step);
 }
 
@@ -459,6 +519,7 @@ void tracker_init(struct tracker *tracker)
 		.enter = enter,
 		.leave = leave,
 		.unseen = note_unseen,
+		.ran = ran,
 		.step = take_step,
 	};
 

@@ -9,6 +9,7 @@
 #define TRACKER_MAX_THREADS 24
 /* Time that would need a further one gets none. */
 #define TRACKER_MAX_TALLIES (2 * MIB)
+#define LATEST_CALLS 4096
 
 struct tracked_thread {
 	int32_t tid;
@@ -53,6 +54,8 @@ struct tracker {
 	struct window call; /* the one in progress, if @call_depth is not 0 */
 	size_t call_depth;
 	size_t nr_tallies;
+	uint32_t latest_calls
+		[LATEST_CALLS]; /* nodes, by a hash of their caller and return address */
 	uint64_t jumps_spent[2], jumps_seen; /* before the interval, and in it */
 	bool in_interval;
 };

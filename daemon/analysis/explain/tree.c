@@ -99,8 +99,8 @@ uint32_t *tree_settle(struct tree *tree)
 			if (!is_same(node, &key))
 				continue;
 			node->base = node->base ?: key.base;
-			if (key.sample_instructions > node->sample_instructions) {
-				node->sample_instructions = key.sample_instructions;
+			if (key.sample_weight > node->sample_weight) {
+				node->sample_weight = key.sample_weight;
 				node->sample_address = key.sample_address;
 			}
 		}

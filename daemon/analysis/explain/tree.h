@@ -34,9 +34,9 @@ struct node {
 	uint16_t depth;
 
 	uint64_t base; /* of a call: an address in its code, less the offset of that */
-	/* Of a call: the start or end of its longest step, which stands for its own code. */
+	/* Of a call: the start or end of one long step, which stands for its own code. */
 	uint64_t sample_address;
-	uint32_t sample_instructions;
+	uint32_t sample_weight;
 	uint32_t tally; /* its index in the window that last had one for it */
 };
 
