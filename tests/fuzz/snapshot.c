@@ -5,8 +5,8 @@
  */
 #include <glob.h>
 #include <unistd.h>
-#include <zlib.h>
 
+#include "util/checksum.h"
 #include "util/file.h"
 #include "storage/snapshot/internal.h"
 #include "support/sample.h"
@@ -27,6 +27,35 @@ static size_t nr_files;
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t len);
 
+/* Every optional part of the manifest.  With no scan, the forks are stored though they never ran. */
+static void add_extras(struct history_slice *slice)
+{
+	int32_t pid = slice->spaces->processes->pid;
+
+	addr_spaces_fork(slice->spaces, 1, 9000, 9000, pid, pid);
+	addr_spaces_fork(slice->spaces, 2, 9001, 9001, 9000, 9000);
+	slice->skip_reference_scan = true;
+	trace_config_add_interrupt(&slice->config, 11, "timer");
+	trace_config_add_untraced(&slice->config, 5, "it has no trace unit", false);
+	slice->trigger = (struct trigger){ .tid = pid, .signal = "SIGSEGV", .has_address = true };
+	slice->quality.whole_pid = pid;
+}
+
+/* As happens in a snapshot with very many. */
+static void move_process_to_file(void)
+{
+	CLEANUP(json_decref)
+	json_t *manifest = json_load_file(scratch_path("s/" MANIFEST_NAME), 0, NULL);
+	json_t *processes = json_object_get(manifest, "processes");
+	size_t last = json_array_size(processes) - 1;
+	CLEANUP(free) char *text = json_dumps(json_array_get(processes, last), JSON_COMPACT);
+	CLEANUP(free) char *line = xasprintf("%s\n", text);
+
+	scratch_write("s/" PROCESSES_NAME, line, strlen(line));
+	json_array_remove(processes, last);
+	json_dump_file(manifest, scratch_path("s/" MANIFEST_NAME), 0);
+}
+
 static void make_original(void)
 {
 	uint64_t instructions;
@@ -36,7 +65,11 @@ static void make_original(void)
 
 	sample_add_cycles(slice, 24);
 	sample_each_image(slice, sample_vary_image);
-	if (sample_save(scratch_path("s"), slice) || glob(scratch_path("s/*"), 0, NULL, &found))
+	add_extras(slice);
+	if (sample_save(scratch_path("s"), slice))
+		abort();
+	move_process_to_file();
+	if (glob(scratch_path("s/*"), 0, NULL, &found))
 		abort();
 	for (; nr_files < MIN(found.gl_pathc, MAX_FILES); nr_files++) {
 		CLEANUP(close) int fd = open(found.gl_pathv[nr_files], O_RDONLY);
@@ -99,7 +132,11 @@ static void reseal_file(json_t *described)
 	json_set_count(described, "crc32", image_checksum(image));
 }
 
-static void reseal(uint32_t index_crc, uint32_t sideband_crc, uint32_t sched_crc)
+struct checksums {
+	uint32_t index, sideband, sched, processes;
+};
+
+static void reseal(const struct checksums *crc)
 {
 	CLEANUP(json_decref)
 	json_t *manifest = json_load_file(scratch_path("s/" MANIFEST_NAME), 0, NULL);
@@ -112,9 +149,10 @@ static void reseal(uint32_t index_crc, uint32_t sideband_crc, uint32_t sched_crc
 		reseal_file(json_object_get(image, "file"));
 		reseal_file(json_object_get(image, "names"));
 	}
-	json_set_count(json_object_get(manifest, "trace"), "index_crc32", index_crc);
-	json_set_count(manifest, "sideband_crc32", sideband_crc);
-	json_set_count(manifest, "sched_crc32", sched_crc);
+	json_set_count(json_object_get(manifest, "trace"), "index_crc32", crc->index);
+	json_set_count(manifest, "sideband_crc32", crc->sideband);
+	json_set_count(manifest, "sched_crc32", crc->sched);
+	json_set_count(manifest, "processes_crc32", crc->processes);
 	json_object_del(manifest, "crc32");
 	json_set_count(manifest, "crc32", manifest_checksum(manifest));
 	json_dump_file(manifest, scratch_path("s/" MANIFEST_NAME), 0);
@@ -125,7 +163,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t len)
 	const struct edit *edits = (const struct edit *)bytes;
 	size_t nr_edits = MIN(len / sizeof(*edits), MAX_EDITS);
 	uint64_t instructions;
-	uint32_t index_crc = 0, sideband_crc = 0, sched_crc = 0;
+	struct checksums crc = { 0 };
 	bool exact;
 
 	if (!nr_files)
@@ -133,24 +171,26 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t len)
 	for (size_t f = 0; f < nr_files; f++) {
 		size_t size = files[f].len;
 		CLEANUP(free) char *text = memcpy(xcalloc(size + 1, 1), files[f].bytes, size);
+		uint32_t sum;
 
 		for (size_t e = 0; e < nr_edits; e++)
 			text = edits[e].file % nr_files == f ? edited(text, &size, &edits[e]) :
 							       text;
 		scratch_write(files[f].name, text, size);
+		/* With the old checksum, JSON Lines are parsed as if an editor had saved them. */
 		if (len % 8 == 2 && strstr(files[f].name, ".jsonl"))
-			continue; /* so that its lines are parsed in search of the old checksum */
-		if (strstr(files[f].name, SIDEBAND_NAME))
-			sideband_crc = crc32(0, (const uint8_t *)text, size);
-		if (strstr(files[f].name, SCHED_NAME))
-			sched_crc = crc32(0, (const uint8_t *)text, size);
-		if (strstr(files[f].name, INDEX_NAME))
-			index_crc = crc32(0, (const uint8_t *)text, size);
+			sum = checksum(0, files[f].bytes, files[f].len);
+		else
+			sum = checksum(0, text, size);
+		crc.index = strstr(files[f].name, INDEX_NAME) ? sum : crc.index;
+		crc.sideband = strstr(files[f].name, SIDEBAND_NAME) ? sum : crc.sideband;
+		crc.sched = strstr(files[f].name, SCHED_NAME) ? sum : crc.sched;
+		crc.processes = strstr(files[f].name, PROCESSES_NAME) ? sum : crc.processes;
 	}
 	if (len % 2)
 		unlink(scratch_path("s/" MANIFEST_NAME));
 	else
-		reseal(index_crc, sideband_crc, sched_crc);
+		reseal(&crc);
 	sample_read(scratch_path("s"), &instructions, &exact);
 	return 0;
 }
