@@ -180,12 +180,11 @@ line_of() {
 }
 
 @test "Arm's own tool finds the code that ran in the parts of a file" {
-	local run start
+	local start
 
 	cd "$BATS_TEST_TMPDIR"
-	for run in $(sed -n 's/^name=//p' "$SHARE/recorded/trace.ini"); do
-		trc_pkt_lister -ss_dir "$SHARE/recorded" -src_name "$run" -decode_only -logstdout
-	done > listed
+	sed -n 's/^name=//p' "$SHARE/recorded/trace.ini" |
+		xargs -n 1 trc_pkt_lister -ss_dir "$SHARE/recorded" -decode_only -logstdout -src_name > listed
 	start=$(jq -r '(.images | map(.name) | index("/opt/large/libengine.so")) as $n |
 		first(.. | objects | select(.image == $n)) | .start' "$SHARE/recorded/csmon.json")
 	start=$((start + 16#$(aarch64-linux-gnu-nm "$SHARE/whole.so" | awk '/T _ZN6engine5infer/ { print $1 }')))
