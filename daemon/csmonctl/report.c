@@ -180,7 +180,7 @@ static void print_result(const struct request *request, const struct summary *su
 		}
 		puts("}");
 	} else if (summary->quality->totals.bytes.captured) {
-		json = summary_json(summary);
+		json = summary_json_top(summary, request->inclusive ? SIZE_MAX : request->top);
 		json_object_update(json, extra);
 		screen_report(stdout, json, request->top);
 	}

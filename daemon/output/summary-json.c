@@ -4,6 +4,8 @@
 #include <math.h>
 #include <string.h>
 
+#include "output/json-print.h"
+
 /* The keys that only some kinds of row have. */
 enum {
 	KEY_PID = 1 << 0,
@@ -215,59 +217,46 @@ json_t *summary_json(const struct summary *summary)
 	return json;
 }
 
-void print_json_count(FILE *out, const char *before, uint64_t count)
+json_t *summary_json_top(const struct summary *summary, size_t limit)
 {
-	char digits[20], *first = digits + sizeof(digits);
+	struct summary top = *summary;
+	struct summary_list *functions = &top.periods[PERIOD_ALL].functions;
+	size_t count = functions->count;
+	json_t *json, *rows;
 
-	count = MIN(count, INT64_MAX);
-	do
-		*--first = (char)('0' + count % 10);
-	while (count /= 10);
-	fputs_unlocked(before, out);
-	fwrite_unlocked(first, 1, digits + sizeof(digits) - first, out);
-}
-
-/* @text is printable, so only two characters need an escape. */
-void print_json_text(FILE *out, const char *before, const char *text)
-{
-	fputs_unlocked(before, out);
-	putc_unlocked('"', out);
-	while (*text) {
-		size_t len = strcspn(text, "\"\\");
-
-		fwrite_unlocked(text, 1, len, out);
-		text += len;
-		if (*text) {
-			putc_unlocked('\\', out);
-			putc_unlocked(*text++, out);
-		}
-	}
-	putc_unlocked('"', out);
+	functions->count = MIN(count, limit);
+	json = summary_json(&top);
+	rows = json_object_get(json, "functions");
+	for (size_t i = limit; i < count; i++)
+		json_array_append_new(rows, json_null());
+	return json;
 }
 
 /* As row_json() has them.  Jansson would take a tenth of the time of a report on a large program. */
 static void print_functions(FILE *out, const struct summary_list *list, unsigned int keys)
 {
-	putc_unlocked('[', out);
+	struct json_printer to = { out };
+
 	for (const struct summary_row *row = list->rows; row < list->rows + list->count; row++) {
-		print_json_text(out,
-				row == list->rows ? "{\"name\": " : ", {\"name\": ", row->name);
-		print_json_text(out, ", \"short_name\": ", row->short_name);
-		print_json_text(out, ", \"object\": ", row->object);
-		print_json_count(out, ", \"instructions\": ", row->count);
-		print_json_count(out, ", \"estimated_instructions\": ", row->estimate);
-		print_json_count(out, ", \"calls\": ", row->calls);
+		json_print_raw(&to, row == list->rows ? "[" : ", ");
+		json_print_text(&to, "{\"name\": ", row->name);
+		json_print_text(&to, ", \"short_name\": ", row->short_name);
+		json_print_text(&to, ", \"object\": ", row->object);
+		json_print_count(&to, ", \"instructions\": ", row->count);
+		json_print_count(&to, ", \"estimated_instructions\": ", row->estimate);
+		json_print_count(&to, ", \"calls\": ", row->calls);
 		if (keys & KEY_CYCLES)
-			print_json_count(out, ", \"cycles\": ", row->cycles);
+			json_print_count(&to, ", \"cycles\": ", row->cycles);
 		if (keys & KEY_TIME)
-			print_json_count(out, ", \"ns\": ", row->ns);
+			json_print_count(&to, ", \"ns\": ", row->ns);
 		if (keys & KEY_INCLUSIVE)
-			print_json_count(out, ", \"inclusive_instructions\": ", row->inclusive);
+			json_print_count(&to, ", \"inclusive_instructions\": ", row->inclusive);
 		if (keys & KEY_INCLUSIVE && keys & KEY_TIME)
-			print_json_count(out, ", \"inclusive_ns\": ", row->inclusive_ns);
-		putc_unlocked('}', out);
+			json_print_count(&to, ", \"inclusive_ns\": ", row->inclusive_ns);
+		json_print_raw(&to, "}");
 	}
-	putc_unlocked(']', out);
+	json_print_raw(&to, "]");
+	json_print_flush(&to);
 }
 
 void summary_json_open(FILE *out, const struct summary *summary, json_t *extra)
@@ -282,8 +271,7 @@ void summary_json_open(FILE *out, const struct summary *summary, json_t *extra)
 	json = summary_json(&rest);
 	json_object_update(json, extra);
 	json_object_foreach(json, key, value) {
-		print_json_text(out, before, key);
-		fputs(": ", out);
+		fprintf(out, "%s\"%s\": ", before, key);
 		if (!strcmp(key, "functions") && functions->count)
 			print_functions(out, functions, function_keys(summary));
 		else

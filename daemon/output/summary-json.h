@@ -9,14 +9,13 @@
 #define SUMMARY_SCHEMA 1
 
 json_t *summary_json(const struct summary *summary);
+/* For a screen: the functions after the first @limit are null. */
+json_t *summary_json_top(const struct summary *summary, size_t limit);
 /*
  * Prints that, with the keys of @extra after it, as json_dumpf() would but with less work.  The
  * caller may print more, and then prints the closing brace.
  */
 void summary_json_open(FILE *out, const struct summary *summary, json_t *extra);
-/* These print @before as it is, and then a value.  @text is printable. */
-void print_json_count(FILE *out, const char *before, uint64_t count);
-void print_json_text(FILE *out, const char *before, const char *text);
 
 /* Adds the keys that say how much was seen, for a result that has no summary. */
 void quality_json(json_t *to, const struct quality *quality);

@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-#include "output/summary-json.h"
+#include "output/json-print.h"
 
 static void set_place(json_t *to, struct source_line at)
 {
@@ -41,19 +41,22 @@ json_t *lines_json(const struct source_rows *rows, bool has_time, size_t limit)
 
 void lines_json_print(FILE *out, const struct source_rows *rows, bool has_time)
 {
-	putc_unlocked('[', out);
+	struct json_printer to = { out };
+
+	json_print_raw(&to, "[");
 	for (const struct source_row *row = rows->rows; row < rows->rows + rows->count; row++) {
-		print_json_text(out,
-				row == rows->rows ? "{\"file\": " : ", {\"file\": ", row->at.file);
-		print_json_count(out, ", \"line\": ", row->at.line);
-		print_json_count(out, ", \"instructions\": ", row->own.instructions);
-		print_json_count(out, ", \"estimated_instructions\": ",
+		json_print_raw(&to, row == rows->rows ? "" : ", ");
+		json_print_text(&to, "{\"file\": ", row->at.file);
+		json_print_count(&to, ", \"line\": ", row->at.line);
+		json_print_count(&to, ", \"instructions\": ", row->own.instructions);
+		json_print_count(&to, ", \"estimated_instructions\": ",
 				 estimate_of(row->own.instructions, row->own.unseen));
 		if (has_time)
-			print_json_count(out, ", \"ns\": ", (uint64_t)(row->own.ns + 0.5));
-		putc_unlocked('}', out);
+			json_print_count(&to, ", \"ns\": ", (uint64_t)(row->own.ns + 0.5));
+		json_print_raw(&to, "}");
 	}
-	putc_unlocked(']', out);
+	json_print_raw(&to, "]");
+	json_print_flush(&to);
 }
 
 json_t *inlined_json(const struct code_counts *counts, bool by_inclusive)
