@@ -9,7 +9,7 @@
 BUILD=${BUILD:-$TOP/build}
 PATH=$BUILD:$PATH
 TRACE=${TRACES:-}/python
-ROUNDS=15
+ROUNDS=7
 COMMANDS=(
 	"report"
 	"report --lines"

@@ -77,8 +77,8 @@ timeline() {
 @test "folded stacks sum to the instruction total, and show the callers" {
 	sums_to_total "$SHARE/sort"
 	[ -z "$stderr" ]
-	holds --argjson own "$(sed -n 's/^bubble;.*;main;bubble_sort[^ ;]* //p' out)" \
-		'.functions[0].instructions == $own'
+	holds --argjson own "[$(sed -En 's/^bubble;.*;main;bubble_sort[^ ;]*(;swap_\[i\])? //p' out |
+		paste -sd ,)]" '.functions[0].instructions == ($own | add) and ($own | length) == 2'
 	sums_to_total "$SHARE/lossy"
 }
 
@@ -92,7 +92,7 @@ timeline() {
 
 @test "pprof shows the hottest function, with its count" {
 	export_as pprof "$SHARE/sort"
-	go tool pprof -top -unit count out > top
+	go tool pprof -top -noinlines -unit count out > top
 	report "$SHARE/sort"
 	read -r count _ _ _ _ name < <(sed -n '/flat%/{n;p}' top)
 	[[ $name == bubble_sort* ]]
