@@ -54,7 +54,7 @@ char *demangle(const char *name, bool with_parameters)
 {
 	static __thread struct output out;
 
-	if (name[0] != '_' || (name[1] != 'Z' && name[1] != 'R'))
+	if (!is_mangled(name))
 		return NULL;
 	out.len = 0;
 	out.limit = with_parameters ? MAX_FULL_NAME : MAX_BARE_NAME;

@@ -4,6 +4,11 @@
 
 #include <stdbool.h>
 
+static inline bool is_mangled(const char *name)
+{
+	return name[0] == '_' && (name[1] == 'Z' || name[1] == 'R');
+}
+
 /* A C++ or Rust @name as its author wrote it, for the caller to free; NULL for any other. */
 char *demangle(const char *name, bool with_parameters);
 

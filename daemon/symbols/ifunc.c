@@ -40,21 +40,25 @@ static void scan(struct resolver *resolver, uint64_t end)
 {
 	uint32_t words[MAX_RESOLVER_WORDS];
 	uint64_t pages[32] = { 0 }, address; /* by register */
+	uint32_t has_page = 0;
 	size_t len = MIN(end - resolver->start, sizeof(words));
 
 	if (!image_link_address(resolver->image, resolver->start, &address))
 		return;
 	len = image_read(resolver->image, resolver->start, words, len);
 	for (const uint32_t *word = words; word < words + len / 4; word++, address += 4) {
-		uint64_t page = pages[*word >> 5 & 0x1f];
+		unsigned int base = *word >> 5 & 0x1f;
+		bool known = has_page >> base & 1;
+		uint64_t page = pages[base];
 
+		has_page |= (uint32_t)a64_is_adrp(*word) << (*word & 0x1f);
 		if (a64_is_adrp(*word))
 			pages[*word & 0x1f] = a64_pc_relative(*word, address);
 		else if (a64_is_adr(*word))
 			add_address(resolver, a64_pc_relative(*word, address));
-		else if (page && a64_is_add(*word))
+		else if (known && a64_is_add(*word))
 			add_address(resolver, page + a64_imm12(*word));
-		else if (page && a64_is_load(*word) && resolver->nr_slots < MAX_IMPLEMENTATIONS)
+		else if (known && a64_is_load(*word) && resolver->nr_slots < MAX_IMPLEMENTATIONS)
 			resolver->slots[resolver->nr_slots++] = page + 8 * a64_imm12(*word);
 	}
 }

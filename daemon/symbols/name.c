@@ -78,6 +78,7 @@ static enum name_suffix take_suffix(const char *name, size_t *len)
 		enum name_suffix suffix;
 		bool numbered; /* always; so Go's "maps.clone" has no suffix */
 	} known[] = {
+		{ "lto_priv", SUFFIX_RENAMED, true },
 		{ "cold", SUFFIX_COLD },
 		{ "__part", SUFFIX_COLD, true }, /* Clang's basic-block sections */
 		{ "part", SUFFIX_PART, true },
@@ -87,7 +88,6 @@ static enum name_suffix take_suffix(const char *name, size_t *len)
 		{ "specialized", SUFFIX_CLONE, true },
 		{ "argprom", SUFFIX_CLONE },
 		{ "argelim", SUFFIX_CLONE },
-		{ "lto_priv", SUFFIX_RENAMED, true },
 		{ "llvm", SUFFIX_RENAMED, true },
 		{ "__uniq", SUFFIX_RENAMED, true },
 		{ "localalias", SUFFIX_RENAMED },
@@ -95,13 +95,18 @@ static enum name_suffix take_suffix(const char *name, size_t *len)
 	};
 	size_t left = *len, before_number;
 	struct span word = take_word(name, &left);
-	bool numbered = word.len && strspn(word.at, "0123456789") >= word.len;
+	bool numbered = word.len;
 
+	if (!word.len)
+		return SUFFIX_NONE;
+	for (size_t i = 0; numbered && i < word.len; i++)
+		numbered = word.at[i] >= '0' && word.at[i] <= '9';
 	before_number = left;
 	if (numbered)
 		word = take_word(name, &left);
 	for (size_t i = 0; i < ARRAY_SIZE(known); i++) {
-		if (span_is(word, known[i].word) && (numbered || !known[i].numbered)) {
+		if (*word.at == *known[i].word && span_is(word, known[i].word) &&
+		    (numbered || !known[i].numbered)) {
 			*len = left;
 			return known[i].suffix;
 		}
@@ -117,9 +122,9 @@ size_t name_stem(const char *linkage_name, enum name_suffix *suffix)
 {
 	enum name_suffix greatest = SUFFIX_NONE, next;
 	const char *dot = strchrnul(linkage_name, '.');
-	size_t len = dot - linkage_name + strlen(dot);
+	size_t len = dot - linkage_name + (*dot ? strlen(dot) : 0);
 
-	while (*dot && (next = take_suffix(linkage_name, &len)))
+	while (linkage_name + len > dot && (next = take_suffix(linkage_name, &len)))
 		greatest = MAX(greatest, next);
 	if (suffix)
 		*suffix = greatest;
@@ -385,7 +390,7 @@ char *name_full(const char *linkage_name)
 {
 	CLEANUP(free) char *plain = NULL;
 
-	if (*linkage_name == '_')
+	if (is_mangled(linkage_name))
 		plain = demangle_start(linkage_name, strchrnul(linkage_name, '@'), true, xstrdup);
 	return text_printable(plain ?: linkage_name);
 }
@@ -393,11 +398,16 @@ char *name_full(const char *linkage_name)
 /* Without parameters, but with any suffix that makes it another function, such as ._omp_fn.0. */
 static char *demangle_bare(const char *stem, char *(*finish)(const char *plain))
 {
-	const char *dot = stem + strcspn(stem, ".@"), *end = strchrnul(stem, '@');
-	char *plain = *stem == '_' ? demangle_start(stem, dot, false, finish) : NULL;
+	const char *dot, *end;
+	char *plain;
 
+	if (!is_mangled(stem))
+		return NULL;
+	dot = stem + strcspn(stem, ".@");
+	end = strchrnul(stem, '@');
+	plain = demangle_start(stem, dot, false, finish);
 	/* Rust's legacy names have dots of their own. */
-	if (!plain && *stem == '_' && dot != end)
+	if (!plain && dot != end)
 		plain = demangle_start(stem, end, false, finish);
 	return plain;
 }

@@ -21,13 +21,27 @@ struct namesakes {
 	UT_hash_handle hh;
 };
 
-static struct namesakes *find(struct namesakes *table, const char *name)
-{
-	struct namesakes *found;
-	size_t len = name_stem(name, NULL);
+struct stems {
+	struct namesakes *table;
+	/* Which values quick_hash() has for them.  Most functions have no pieces, and stop here. */
+	bool present[4096];
+};
 
-	/* NOLINTNEXTLINE(clang-analyzer-*) */
-	HASH_FIND(hh, table, name, len, found);
+static size_t quick_hash(const char *name, size_t len)
+{
+	const unsigned char *bytes = (const unsigned char *)name;
+
+	return len ? (len * 331 + bytes[len / 2] * 67 + bytes[len - 1] * 13 + bytes[len / 4]) %
+			       4096 :
+		     0;
+}
+
+static struct namesakes *find(const struct stems *stems, const char *name, size_t len)
+{
+	struct namesakes *found = NULL;
+
+	if (stems->present[quick_hash(name, len)])
+		HASH_FIND(hh, stems->table, name, len, found); /* NOLINT(clang-analyzer-*) */
 	return found;
 }
 
@@ -79,57 +93,80 @@ static void attach(struct namesakes *namesakes, struct symbol *piece)
 		add(namesakes, piece, piece);
 }
 
-static struct namesakes *names_of_pieces(struct symbol_table *table)
+/* Sets each symbol's ->suffix, and in @lengths that of its stem. */
+static void collect_stems(struct symbol_table *table, struct stems *stems, uint32_t *lengths)
 {
-	struct namesakes *names = NULL;
-
-	for (struct symbol *s = table->symbols; s < table->symbols + table->count; s++) {
+	for (size_t i = 0; i < table->count; i++) {
+		struct symbol *s = &table->symbols[i];
 		enum name_suffix suffix;
 		struct namesakes *new;
-		size_t len;
 
 		if (!s->linkage_name || s->kind != SYMBOL_FUNCTION)
 			continue;
-		len = name_stem(s->linkage_name, &suffix);
+		lengths[i] = name_stem(s->linkage_name, &suffix);
 		s->suffix = suffix;
-		if (suffix < SUFFIX_CLONE || find(names, s->linkage_name))
+		if (suffix < SUFFIX_CLONE || find(stems, s->linkage_name, lengths[i]))
 			continue;
 		new = xcalloc(1, sizeof(*new));
-		HASH_ADD_KEYPTR(hh, names, s->linkage_name, len, new);
+		HASH_ADD_KEYPTR(hh, stems->table, s->linkage_name, lengths[i], new);
+		stems->present[quick_hash(s->linkage_name, lengths[i])] = true;
 	}
-	return names;
 }
 
-void pieces_link(struct symbol_table *table)
+static void add_aliases(const struct symbol_table *table, const struct stems *stems)
 {
-	struct symbol *all = table->symbols, *end = all + table->count;
-	struct namesakes *names = names_of_pieces(table), *first = names;
+	for (size_t i = 0; i < table->nr_aliases; i++) {
+		const struct symbol *alias = &table->aliases[i];
+		const char *name = alias->linkage_name;
+		struct namesakes *namesakes = find(stems, name, name_stem(name, NULL));
+		struct symbol *s = namesakes ? symbol_table_find(table, alias->start) : NULL;
 
-	if (!names)
-		return;
-	for (struct symbol *s = all; s < end; s++) {
-		if (s->linkage_name && s->kind == SYMBOL_FUNCTION && s->suffix < SUFFIX_CLONE)
-			add(find(names, s->linkage_name), s, s);
+		if (s && !alias->indirect && s->kind == SYMBOL_FUNCTION && s->suffix < SUFFIX_CLONE)
+			add(namesakes, s, alias);
 	}
-	for (struct symbol *a = table->aliases; a < table->aliases + table->nr_aliases; a++) {
-		struct symbol *s = symbol_table_find(table, a->start);
+}
 
-		if (s && !a->indirect && s->kind == SYMBOL_FUNCTION && s->suffix < SUFFIX_CLONE)
-			add(find(names, a->linkage_name), s, a);
-	}
-	/* With no whole function left, the first of the most nearly whole pieces stands for it. */
-	for (unsigned int suffix = SUFFIX_CLONE; suffix <= SUFFIX_COLD; suffix++) {
-		for (struct symbol *s = all; s < end; s++) {
-			if (s->suffix == suffix)
-				attach(find(names, s->linkage_name), s);
-		}
-	}
-	HASH_CLEAR(hh, names);
+static void stems_clear(struct stems *stems)
+{
+	struct namesakes *first = stems->table;
+
+	HASH_CLEAR(hh, stems->table);
 	for (struct namesakes *next; first; first = next) {
 		next = first->hh.next;
 		free(first->all);
 		free(first);
 	}
+}
+
+void pieces_link(struct symbol_table *table)
+{
+	CLEANUP(free) uint32_t *lengths = xcalloc(table->count, sizeof(*lengths));
+	CLEANUP(free) size_t *pieces = NULL;
+	struct symbol *all = table->symbols;
+	struct stems stems = { 0 };
+	size_t nr_pieces = 0;
+
+	collect_stems(table, &stems, lengths);
+	if (!stems.table)
+		return;
+	for (size_t i = 0; i < table->count; i++) {
+		if (all[i].suffix >= SUFFIX_CLONE)
+			*APPEND(pieces, nr_pieces) = i;
+		else if (lengths[i])
+			add(find(&stems, all[i].linkage_name, lengths[i]), &all[i], &all[i]);
+	}
+	add_aliases(table, &stems);
+	/* With no whole function left, the first of the most nearly whole pieces stands for it. */
+	for (unsigned int suffix = SUFFIX_CLONE; suffix <= SUFFIX_COLD; suffix++) {
+		for (size_t n = 0; n < nr_pieces; n++) {
+			struct symbol *piece = &all[pieces[n]];
+
+			if (piece->suffix == suffix)
+				attach(find(&stems, piece->linkage_name, lengths[pieces[n]]),
+				       piece);
+		}
+	}
+	stems_clear(&stems);
 }
 
 static uint32_t word_at(struct image *image, uint64_t offset)

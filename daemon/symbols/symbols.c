@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "util/text.h"
+#include "symbols/demangle.h"
 
 struct symbol *image_symbols(struct image *image, size_t *count)
 {
@@ -64,13 +65,15 @@ static char *stripped_name(struct image *image, const struct symbol *symbol)
 
 static char *make_name(struct symbol *symbol)
 {
-	CLEANUP(free) char *name = xstrdup(symbol->linkage_name);
 	const struct symbol *next = symbol_next_piece(symbol);
+	CLEANUP(free) char *stem = NULL;
 
 	/* Cold pieces come last. */
-	if (!symbol->to_function && next && symbol_is_entry(next))
-		name[name_stem(name, NULL)] = '\0';
-	return name_full(name);
+	if (!symbol->to_function && next && symbol_is_entry(next)) {
+		stem = xstrdup(symbol->linkage_name);
+		stem[name_stem(stem, NULL)] = '\0';
+	}
+	return name_full(stem ?: symbol->linkage_name);
 }
 
 static char *make_short_name(const struct symbol *symbol)
@@ -87,12 +90,14 @@ static char *make_short_name(const struct symbol *symbol)
 
 static char *make_names(struct image *image, struct symbol *symbol)
 {
-	char *name = symbol->linkage_name ? make_name(symbol) : stripped_name(image, symbol);
-	CLEANUP(free) char *brief = symbol->linkage_name ? make_short_name(symbol) : xstrdup(name);
-	size_t size = strlen(name) + 1, brief_size = strlen(brief) + 1;
+	const char *raw = symbol->linkage_name;
+	char *name = raw ? make_name(symbol) : stripped_name(image, symbol);
+	bool differs = raw && (is_mangled(raw) || symbol->suffix);
+	CLEANUP(free) char *brief = differs ? make_short_name(symbol) : NULL;
+	size_t size = strlen(name) + 1, brief_size = brief ? strlen(brief) + 1 : size;
 
 	name = xrealloc(name, size + brief_size, 1);
-	memcpy(name + size, brief, brief_size);
+	memcpy(name + size, brief ?: name, brief_size);
 	return name;
 }
 
