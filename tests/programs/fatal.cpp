@@ -18,7 +18,7 @@ static long *volatile nowhere = (long *)0x1230;
 
 namespace robot
 {
-template <typename T> static inline T cell(const T *map)
+template <typename T> static inline T cell(const volatile T *map)
 {
 	return map[1]; // load
 }
@@ -29,7 +29,7 @@ NOINLINE void read_map()
 	sink += cell(nowhere); // cell
 }
 
-NOINLINE long first_load(long *map)
+NOINLINE long first_load(const volatile long *map)
 {
 	return *map; // first
 }

@@ -29,6 +29,7 @@ struct saved_frame {
 	/* private */
 	const struct function *function; /* NULL if none of its instructions ran */
 	uint64_t start_user_ns;
+	bool has_caller; /* it is known where it should return */
 };
 
 /* Starts as zeros. */

@@ -46,13 +46,13 @@ static struct saved_frame save_frame(const struct frame *frame)
 			frame->tail	 ? ENTERED_BY_TAIL_CALL :
 					   ENTERED_BY_CALL,
 		.function = function,
+		.has_caller = frame->return_address && !frame->interrupt,
 		.start_user_ns = frame->start.user_ns,
 	};
 }
 
-/* The image is NULL if @address is in no mapping of code. */
-static struct saved_frame locate(const struct analysis *analysis, const struct stack *stack,
-				 uint64_t address)
+static enum lookup locate(const struct analysis *analysis, const struct stack *stack,
+			  uint64_t address, struct saved_frame *frame)
 {
 	const struct exec_context exec = {
 		.memory = analysis->config->streams[stack->stream].memory,
@@ -61,40 +61,66 @@ static struct saved_frame locate(const struct analysis *analysis, const struct s
 		.from_ns = stack->now.ns,
 		.until_ns = stack->now.ns ?: TIME_NEVER,
 	};
-	struct saved_frame frame = { .offset = NO_OFFSET };
 	struct mapping mapping;
+	enum lookup result = addr_spaces_find(analysis->spaces, &exec, address, &mapping);
 
-	if (addr_spaces_find(analysis->spaces, &exec, address, &mapping) != LOOKUP_FOUND)
-		return frame;
-	frame.image = mapping.image;
-	frame.offset = mapping.offset + (address - mapping.start);
-	frame.symbol = symbol_function(image_symbol_at(frame.image, frame.offset));
+	if (result != LOOKUP_FOUND)
+		return result;
+	frame->image = mapping.image;
+	frame->offset = mapping.offset + (address - mapping.start);
+	frame->symbol = symbol_function(image_symbol_at(frame->image, frame->offset));
 	image_put(mapping.image);
-	return frame;
+	return result;
+}
+
+/* Whether @address is in the same function as @frame, whose last instruction ended at @next. */
+static bool move_within(struct saved_frame *frame, uint64_t next, uint64_t address)
+{
+	uint64_t offset = frame->offset + 4 + (address - next);
+
+	if (!frame->symbol || frame->offset == NO_OFFSET ||
+	    symbol_function(image_symbol_at(frame->image, offset)) != frame->symbol)
+		return false;
+	frame->offset = offset;
+	return true;
 }
 
 /*
  * An exception stopped the top frame before the instruction at @address.  If a branch has just led
- * there, that may be the first of another function, or no code at all.
+ * there, that may be in another function, or if it @may_be_bad, no code at all.
  */
 static void stop_at(const struct analysis *analysis, const struct stack *stack,
-		    struct saved_stack *saved, uint64_t address, uint8_t branch)
+		    struct saved_stack *saved, uint64_t address, const struct pending *pending,
+		    bool may_be_bad)
 {
-	struct saved_frame *top = &saved->frames[saved->depth - 1];
-	struct saved_frame there = locate(analysis, stack, address);
-	bool branched = branch != BRANCH_NONE && branch <= BRANCH_RETURN;
+	struct saved_frame *top = &saved->frames[saved->depth - 1], there = { 0 };
+	uint8_t branch = pending->branch;
+	enum lookup result;
 
-	if (there.image == top->image && there.symbol == top->symbol && !branch_is_call(branch)) {
-		top->offset = there.offset;
-	} else if (!there.image && branched) {
+	/* With no branch pending, a return may have led to just after the frame's call. */
+	if (branch == BRANCH_NONE)
+		move_within(top, address, address);
+	if (branch == BRANCH_NONE || branch > BRANCH_RETURN ||
+	    (branch < BRANCH_CALL && move_within(top, pending->next, address)))
+		return;
+	result = locate(analysis, stack, address, &there);
+	if (result == LOOKUP_UNMAPPED && may_be_bad) {
 		top->bad_branch = branch;
 		top->bad_target = address;
-	} else if (there.image && branched) {
+	} else if (result == LOOKUP_FOUND && branch == BRANCH_RETURN && !top->has_caller) {
+		/* No call of it was seen, so this is where it should return. */
+		*top = there;
+	} else if (result == LOOKUP_FOUND) {
 		there.link = branch == BRANCH_RETURN ? ENTERED_BY_STRAY_RETURN :
 			     branch_is_call(branch)  ? ENTERED_BY_CALL :
 						       ENTERED_BY_TAIL_CALL;
 		*push(saved) = there;
 	}
+}
+
+static bool is_interrupt(unsigned int exception)
+{
+	return exception == EXCEPTION_IRQ || exception == EXCEPTION_FIQ;
 }
 
 /* Adds the frames from @first up to @depth. */
@@ -114,11 +140,11 @@ static void copy_frames(const struct analysis *analysis, const struct traced_thr
 		if (i + 1 == depth && thread->exception == EXCEPTION_CALL)
 			break;
 		if (i + 1 < stack->depth && next->interrupt)
-			stop_at(analysis, stack, saved, next->return_address,
-				next->interrupted.branch);
+			stop_at(analysis, stack, saved, next->return_address, &next->interrupted,
+				!next->kernel || !is_interrupt(thread->exception));
 		else if (i + 1 == stack->depth && stack->suspended)
-			stop_at(analysis, stack, saved, stack->resume_address,
-				stack->pending.branch);
+			stop_at(analysis, stack, saved, stack->resume_address, &stack->pending,
+				!is_interrupt(thread->exception));
 	}
 }
 

@@ -7,6 +7,9 @@
 
 #include "util/fatal-signal.h"
 
+/* A thread that blocks does so far sooner after it has entered the kernel. */
+#define LONG_SYSCALL_NS (100 * NSEC_PER_MSEC)
+
 void thread_events_add(struct thread_events *kept, const struct sched_event *event)
 {
 	size_t place;
@@ -117,6 +120,10 @@ static bool follow_events(const struct backtrace *backtrace, const struct traced
 		if (event->kind == SCHED_SWITCH && event->tid == thread->tid) {
 			result->outdated |= ran_unseen(backtrace, thread, on_cpu_ns,
 						       event->time_ns);
+			/* A sleeping thread's last switch may be the only one that was kept. */
+			if (!on_cpu_ns && event->time_ns > thread->last_ns + LONG_SYSCALL_NS)
+				result->outdated |= has_gap_between(backtrace, thread->last_ns,
+								    event->time_ns);
 			result->state = state_after_switch(event->state);
 			result->syscall = event->number;
 		} else if (event->kind == SCHED_SWITCH) {
