@@ -26,7 +26,7 @@ _csmon_value() {
 	local words
 
 	case $2 in
-	--format) words='perfetto pprof folded perf-data autofdo llvm-profgen bolt' ;;
+	--format) words='perfetto pprof folded perf-data autofdo llvm-profgen bolt lcov' ;;
 	--decoder) words='auto fast opencsd' ;;
 	--source) words='auto module perf' ;;
 	--levels) words='user kernel both' ;;
@@ -40,7 +40,7 @@ _csmon_value() {
 			history.size= snapshot.quota=)
 		compopt -o nospace 2> /dev/null
 		;;
-	--root)
+	--root | --source-dir)
 		compopt -o filenames 2> /dev/null
 		_csmon_offer "$1" -d
 		return 0
