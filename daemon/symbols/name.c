@@ -356,9 +356,9 @@ static char *put(char *to, struct span span)
 	return mempcpy(to, span.at, span.len);
 }
 
-char *name_shorten(const char *text)
+static char *shorten(const char *text)
 {
-	CLEANUP(free) char *made = xrealloc(NULL, strlen(text) + 5 * MAX_SCOPES + 1, 1);
+	char *made = xrealloc(NULL, strlen(text) + 5 * MAX_SCOPES + 1, 1);
 	struct parsed_name name;
 	char *to;
 
@@ -371,19 +371,39 @@ char *name_shorten(const char *text)
 		if (c->arguments.len)
 			to = stpcpy(to, to > made && strchr("<>", to[-1]) ? " <>" : "<>");
 	}
-	*to = '\0';
-	return text_printable(*made ? made : text);
+	stpcpy(to, to > made ? "" : text);
+	return made;
+}
+
+char *name_shorten(const char *name)
+{
+	CLEANUP(free) char *shortened = shorten(name);
+
+	return text_printable(shortened);
 }
 
 /* Demangles @name up to @end, or gives NULL.  Its rest follows what @finish makes of that. */
 static char *demangle_start(const char *name, const char *end, bool with_parameters,
 			    char *(*finish)(const char *plain))
 {
-	CLEANUP(free) char *start = xasprintf("%.*s", (int)(end - name), name);
-	CLEANUP(free) char *plain = demangle(start, with_parameters);
-	CLEANUP(free) char *finished = plain ? finish(plain) : NULL;
+	CLEANUP(free) char *start = *end ? xstrdup(name) : NULL;
+	char *plain;
+	size_t len;
 
-	return finished ? xasprintf("%s%s", finished, end) : NULL;
+	if (start)
+		start[end - name] = '\0';
+	plain = demangle(start ?: name, with_parameters);
+	if (plain && finish) {
+		CLEANUP(free) char *unfinished = plain;
+
+		plain = finish(unfinished);
+	}
+	if (!plain || !*end)
+		return plain;
+	len = strlen(plain);
+	plain = xrealloc(plain, len + strlen(end) + 1, 1);
+	stpcpy(plain + len, end);
+	return plain;
 }
 
 char *name_full(const char *linkage_name)
@@ -391,7 +411,7 @@ char *name_full(const char *linkage_name)
 	CLEANUP(free) char *plain = NULL;
 
 	if (is_mangled(linkage_name))
-		plain = demangle_start(linkage_name, strchrnul(linkage_name, '@'), true, xstrdup);
+		plain = demangle_start(linkage_name, strchrnul(linkage_name, '@'), true, NULL);
 	return text_printable(plain ?: linkage_name);
 }
 
@@ -418,7 +438,7 @@ char *name_short(const char *linkage_name)
 	CLEANUP(free) char *shortened = NULL;
 
 	stem[name_stem(stem, NULL)] = '\0';
-	shortened = demangle_bare(stem, name_shorten);
+	shortened = demangle_bare(stem, shorten);
 	return text_printable(shortened ?: stem);
 }
 
@@ -570,7 +590,7 @@ enum name_match name_query_match(const struct name_query *query, const char *nam
 	stem[name_stem(stem, NULL)] = '\0';
 	if (!strcmp(name, query->typed) || !strcmp(stem, query->typed))
 		return MATCH_EXACT;
-	bare = demangle_bare(stem, xstrdup);
+	bare = demangle_bare(stem, NULL);
 	if (!bare)
 		return match_unmangled(typed, stem);
 	if (typed->parameters.len) {

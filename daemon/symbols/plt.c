@@ -94,8 +94,9 @@ static uint64_t a32_slot(const uint32_t *words, size_t left, uint64_t address)
 
 static void add_named(struct plt *plt, uint64_t start, uint64_t end, const char *target)
 {
-	char *name = symbol_table_keep(&plt->image->table, xasprintf("%s@plt", target));
+	char *name = xrealloc(NULL, strlen(target) + sizeof("@plt"), 1);
 
+	stpcpy(stpcpy(symbol_table_keep(&plt->image->table, name), target), "@plt");
 	symbol_table_add(plt->image, (struct symbol){ start, end, name, .kind = SYMBOL_STUB });
 }
 

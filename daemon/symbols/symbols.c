@@ -76,10 +76,12 @@ static char *make_name(struct symbol *symbol)
 	return name_full(stem ?: symbol->linkage_name);
 }
 
-static char *make_short_name(const struct symbol *symbol)
+static char *make_short_name(const struct symbol *symbol, const char *full)
 {
 	const char *name = symbol->linkage_name;
-	CLEANUP(free) char *stem = name_short(name);
+	/* To demangle it again is slow, and needed only for a template, a suffix or an odd name. */
+	bool plain = !strpbrk(full, "<[@\\") && !strstr(full, "operator") && strchr(full, '(');
+	CLEANUP(free) char *stem = plain ? name_shorten(full) : name_short(name);
 	CLEANUP(free) char *suffix = NULL;
 
 	if (!symbol->to_function)
@@ -93,7 +95,7 @@ static char *make_names(struct image *image, struct symbol *symbol)
 	const char *raw = symbol->linkage_name;
 	char *name = raw ? make_name(symbol) : stripped_name(image, symbol);
 	bool differs = raw && (is_mangled(raw) || symbol->suffix);
-	CLEANUP(free) char *brief = differs ? make_short_name(symbol) : NULL;
+	CLEANUP(free) char *brief = differs ? make_short_name(symbol, name) : NULL;
 	size_t size = strlen(name) + 1, brief_size = brief ? strlen(brief) + 1 : size;
 
 	name = xrealloc(name, size + brief_size, 1);
