@@ -216,6 +216,50 @@ static void add_flow(struct cpu_timeline *queue, const struct event *event)
 	append(queue, &step);
 }
 
+/*
+ * The common case of add_code(): no step is open, and each stretch ends in a branch and so is a
+ * whole step.  It stops where the queue needs attention, and returns the event after the last.
+ */
+static const struct event *add_whole_steps(struct cpu_timeline *queue, const struct event *event,
+					   const struct event *end)
+{
+	size_t untimed = queue->count - queue->ready;
+	size_t room = MIN(queue->room - queue->count,
+			  MAX_UNTIMED_STEPS - MIN(untimed, MAX_UNTIMED_STEPS));
+	const bool kernel = queue->kernel, by_block = queue->by_block;
+	const uint64_t clock_mask = queue->clockless ? 0 : UINT64_MAX;
+	struct step *first = queue->steps + queue->count, *step = first;
+	struct functions *functions = queue->functions;
+	uint64_t position = queue->position;
+
+	end = event + MIN((size_t)(end - event), room);
+	for (; event < end && event->kind == EVENT_STRETCH && event->branch != BRANCH_NONE;
+	     event++, step++) {
+		const struct function_span *span = functions_at(functions, event->image,
+								event->offset);
+
+		position += event->instructions;
+		step->function = span->function;
+		step->address = event->address;
+		step->ns = position & clock_mask;
+		step->instructions = event->instructions;
+		step->offset = event->offset;
+		step->next = event->next;
+		step->slack_ns = 0;
+		step->kind = STEP_CODE;
+		step->branch = event->branch;
+		step->entry = span->entry == event->offset;
+		step->program_start = span->function->program_start == event->offset;
+		step->kernel = kernel;
+		step->by_block = by_block;
+		step->jumps = false;
+	}
+	queue->position = position;
+	queue->count += step - first;
+	queue->ready += queue->clockless ? step - first : 0;
+	return event;
+}
+
 const struct event *cpu_timeline_add_stretches(struct cpu_timeline *queue,
 					       const struct event *events, const struct event *end)
 {
@@ -227,6 +271,8 @@ const struct event *cpu_timeline_add_stretches(struct cpu_timeline *queue,
 	for (; event < end && event->kind == EVENT_STRETCH; event++) {
 		find_span(queue, event->image, event->offset);
 		add_code(queue, event, 0, event->next, event->instructions, event->branch);
+		if (!queue->open)
+			event = add_whole_steps(queue, event + 1, end) - 1;
 	}
 	return event;
 }
