@@ -99,9 +99,9 @@ setup_file() {
 		SUDO_UID=1001 SUDO_GID=100 csmonctl snapshot -o /tmp/sudo
 		step sudo secrets member /tmp/sudo
 
-		# Snapshots with about 3 MiB of their own, and the C library, on a disk of 16 MiB.
+		# Snapshots with about 3 MiB of their own, and the C library, on a disk of 20 MiB.
 		systemctl stop csmond
-		mount -t tmpfs -o size=16M,mode=755 small $S
+		mount -t tmpfs -o size=20M,mode=755 small $S
 		run_padded() {
 			mkdir /opt/$((++runs))
 			cat "/usr/local/bin/$1" <(head -c "$2" /dev/urandom) > /opt/$runs/tool

@@ -183,6 +183,23 @@ static void recording_shares_files_too(void **state)
 	assert_true(exact && read == written);
 }
 
+static uint64_t reserved_room(void)
+{
+	CLEANUP(free) char *state_dir = xstrdup(scratch_path("state"));
+	CLEANUP(atomic_dir_free) struct atomic_dir *dir = NULL;
+
+	assert_succeeds(store_create(&(struct store){ state_dir, 3 * MIB }, NULL, false, &dir));
+	return dir->reserved;
+}
+
+static void files_that_a_user_shares_are_not_room_for_automatic_snapshots(void **state)
+{
+	assert_succeeds(save(1, 3 * MIB, "crash"));
+	assert_in_range(reserved_room(), 2 * MIB, 3 * MIB - 2 * SIZE);
+	assert_succeeds(save(1, 3 * MIB, NULL));
+	assert_in_range(reserved_room(), 3 * MIB - SIZE / 4, 3 * MIB);
+}
+
 #define STORE_TEST(test) cmocka_unit_test_setup(test, start_empty)
 
 int main(void)
@@ -194,6 +211,7 @@ int main(void)
 		STORE_TEST(shared_files_count_once_and_outlast_their_first_snapshot),
 		STORE_TEST(damaged_or_differently_protected_files_are_not_shared),
 		STORE_TEST(recording_shares_files_too),
+		STORE_TEST(files_that_a_user_shares_are_not_room_for_automatic_snapshots),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -108,8 +108,12 @@ static uint64_t reserved_room(const struct store *store, const struct survey *su
 	uint64_t all = 0, automatic = 0, share;
 
 	for (size_t i = 0; i < survey->nr_files; i++) {
-		all += survey->files[i].footprint;
-		automatic += survey->files[i].last_automatic >= 0 ? survey->files[i].footprint : 0;
+		const struct surveyed_file *f = &survey->files[i];
+
+		all += f->footprint;
+		/* What a user's snapshot shares does not come free when an automatic one goes. */
+		if (f->last_automatic >= 0 && !f->other_links && !f->pinned)
+			automatic += f->footprint;
 	}
 	share = MIN(store->quota, (disk->free_for_users + all) / 2);
 	return share - MIN(share, automatic);
