@@ -24,6 +24,20 @@ FIXTURES=$BATS_TEST_DIRNAME/../fixtures
 	cmp "$FIXTURES/format-2/sched.bin" "$again/sched.bin"
 }
 
+@test "a snapshot with an excerpt, a private file and a fork keeps its counts and lines through a replay" {
+	serve --replay "$FIXTURES/format-2-excerpt"
+	eventually holds '.state == "ended" and .exact'
+	for snapshot in "$FIXTURES/format-2-excerpt" "$(ctl snapshot)"; do
+		report "$snapshot" --lines --inlined
+		holds '.exact and .instructions == 1467 and .warnings == []'
+		holds '[.functions[] | select(.name == "step") | [.object, .calls]] == [["/opt/twins", 100], ["/opt/secret", 30]]'
+		holds 'any(.lines[]; .file == "/src/twins.c" and .line == 14 and .instructions == 4 * 130)'
+		holds '[.inlined[] | select(.name == "triple") | .instructions] == [400, 120]'
+		[ -e "$snapshot/image-0-twins.parts" ]
+		[ -e "$snapshot/image-1-secret@root" ]
+	done
+}
+
 @test "every released setting is still accepted" {
 	serve --replay "$FIXTURES/format-1" --config "$FIXTURES/csmond.conf"
 	eventually holds '.state == "ended" and .instructions == 14025 and .watches[0].name == "loop"'
