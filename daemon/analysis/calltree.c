@@ -110,9 +110,23 @@ static NOINLINE uint32_t add_child(struct calltree *tree, uint32_t parent, uint3
 	return tree->nr_nodes - 1;
 }
 
+static NOINLINE uint32_t find_child(struct calltree *tree, uint32_t parent, uint32_t label)
+{
+	uint32_t node = find_slot(tree, parent, label)->node ?: add_child(tree, parent, label);
+
+	tree->nodes[tree->nodes[parent].latest].next = node;
+	return node;
+}
+
+/* Calls mostly come in the same order as last time, and guessing so spares a cache miss. */
 static inline uint32_t child(struct calltree *tree, uint32_t parent, uint32_t label)
 {
-	return find_slot(tree, parent, label)->node ?: add_child(tree, parent, label);
+	uint32_t node = tree->nodes[tree->nodes[parent].latest].next;
+
+	if (unlikely(tree->nodes[node].label != label || tree->nodes[node].parent != parent ||
+		     !node))
+		node = find_child(tree, parent, label);
+	return tree->nodes[parent].latest = node;
 }
 
 uint32_t calltree_child(struct calltree *tree, uint32_t parent, uint32_t label)
@@ -185,6 +199,20 @@ static void ran(struct analysis *analysis, struct stack *stack, uint32_t instruc
 		tree->nodes[mark].instructions += instructions;
 }
 
+static void brief_call(struct analysis *analysis, struct stack *stack, const struct step *step)
+{
+	struct calltree *tree = tree_of(analysis);
+	uint32_t parent = calling_node(tree, &stack->frames[stack->depth - 1]);
+	uint32_t mark = mark_of_function(tree, step->function);
+	uint32_t node = child(tree, parent, (mark & ~HAS_LINES) - 1);
+
+	tree->nodes[node].calls++;
+	if (mark & HAS_LINES)
+		count_run(tree, node, step);
+	else
+		tree->nodes[node].instructions += step->instructions;
+}
+
 static void finish(struct analysis *analysis)
 {
 	struct calltree *tree = tree_of(analysis);
@@ -207,9 +235,11 @@ struct call_node *calltree_take_nodes(struct calltree *tree, size_t *count)
 
 void calltree_init(struct calltree *tree, enum calltree_detail detail)
 {
-	static const struct analysis_ops ops = {
-		.wants_runs = wants_runs, .enter = enter, .ran = ran, .finish = finish
-	};
+	static const struct analysis_ops ops = { .wants_runs = wants_runs,
+						 .enter = enter,
+						 .ran = ran,
+						 .brief_call = brief_call,
+						 .finish = finish };
 
 	*tree = (struct calltree){ .analysis.ops = &ops, .detail = detail };
 	*APPEND(tree->nodes, tree->nr_nodes) = (struct call_node){ 0 };

@@ -33,6 +33,9 @@ struct call_node {
 	/* Indexes.  Node 0 is no node; its children are the names of threads, "" if unknown. */
 	uint32_t parent, label;
 	uint64_t instructions, calls;
+
+	/* private: the child that was entered last, and the sibling that last followed this one */
+	uint32_t latest, next;
 };
 
 struct calltree {
