@@ -111,7 +111,8 @@ struct Camera {
 		become("camera", control_cpu, 0);
 		while (read(fds[0], span, sizeof(span)) == sizeof(span)) {
 			become("camera", control_cpu, int(span[0] & 0xff));
-			sleep_until(span[0]);
+			if (span[0] > now_ns())
+				sleep_until(span[0]);
 			encode(span[1]);
 		}
 		_exit(0);
@@ -325,7 +326,7 @@ struct Robot {
 				armed = !prepare(fault, tries++, due_ns);
 			motor.step();
 			ns = now_ns() - start_ns;
-			if (ns > delay_ns / 2)
+			if (*fault && ns > delay_ns / 2)
 				slow.push_back({ fault, start_ns, ns });
 			due_ns = std::max(due_ns, now_ns() - PERIOD_NS / 2);
 		}

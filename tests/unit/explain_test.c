@@ -447,6 +447,21 @@ static void long_loop_is_one_usual_cause_with_its_count(void **state)
 	assert_false(result.causes->loop.estimated);
 }
 
+static void usual_function_called_from_a_copy_of_its_call_is_still_usual(void **state)
+{
+	explain_call("b+0:j b+40:c c+0:j Nc+0 c+4:r b+44:r",
+		     "Nb+0 b+4:c @1001 c+0:j c+0:j c+0:j c+0:j c+0:j c+0:j Nc+0 c+4:r @1799 b+8:r");
+	assert_cause(0, "running 798 a>b>c");
+	assert_false(result.causes->unusual);
+	assert_int_equal(result.causes->loop.count, 6);
+}
+
+static void recursion_is_one_frame_of_a_path(void **state)
+{
+	explain_call("b+0:r", "b+0:c @1001 c+0:c c+0:c c+0:r*60 c+4:r c+4:r @1799 b+4:r");
+	assert_cause(0, "running 798 a>b>c");
+}
+
 static void live_one_cycle(struct scheduler *s, uint64_t *due_ns, bool chaotic)
 {
 	const struct wait_place own = { 11, NR_CLOCK_NANOSLEEP },
@@ -591,6 +606,8 @@ int main(void)
 		TEST(slow_path_is_one_unusual_cause_with_all_that_it_calls),
 		TEST(inlined_slow_path_is_unusual_by_its_jumps),
 		TEST(long_loop_is_one_usual_cause_with_its_count),
+		TEST(usual_function_called_from_a_copy_of_its_call_is_still_usual),
+		TEST(recursion_is_one_frame_of_a_path),
 		TEST(cycle_is_compared_with_those_before_it),
 		TEST(causes_add_up_for_any_interval_of_any_life),
 		TEST(causes_add_up_for_records_that_contradict_each_other),

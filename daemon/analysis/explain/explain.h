@@ -22,7 +22,7 @@ struct explain_request {
 	enum subject subject;
 	const char *function; /* lent; see image_find_function() */
 	bool unfinished; /* it was still going on at @until_ns */
-	bool brief; /* reads no debug information, and counts no jumps */
+	bool brief; /* counts no jumps, and compares with fewer calls */
 };
 
 enum cause_kind {

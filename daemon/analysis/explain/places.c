@@ -57,7 +57,7 @@ static void add_frames(const struct explainer *explainer, struct path *path, uin
 	struct image *image = node->function->image;
 	size_t count = 1;
 
-	if (address && node->function->symbol && !node->kernel && !explainer->request.brief &&
+	if (address && node->function->symbol && !node->kernel &&
 	    !place_is_in_library(tree, index)) {
 		struct symbol *symbol = image_symbol_at(image, address - node->base);
 
@@ -126,14 +126,6 @@ static uint64_t own_address(const struct explainer *explainer, uint32_t node)
 						       nodes[node].sample_address;
 }
 
-static enum origin origin_of(const struct tree *tree, uint32_t node)
-{
-	if (place_is_in_library(tree, node))
-		return ORIGIN_LIBRARY;
-	return is_standard(function_short_name(tree->nodes[node].function)) ? ORIGIN_TEMPLATE :
-									      ORIGIN_PROGRAM;
-}
-
 /* The program's entry point, and the loader where it binds a function at its first call. */
 static bool only_passes_on(const struct tree *tree, uint32_t node, uint32_t child)
 {
@@ -148,40 +140,70 @@ static bool only_passes_on(const struct tree *tree, uint32_t node, uint32_t chil
 	       next->function->image != function->image;
 }
 
+/* One of the standard library's own templates that only leads on to the program's code. */
+static bool is_glue(const struct path *path, const uint8_t *origins, size_t index)
+{
+	if (origins[index] != ORIGIN_TEMPLATE || !strstr(path->frames[index].function, "::_"))
+		return false;
+	return memchr(origins + index, ORIGIN_PROGRAM, path->count - index);
+}
+
+/* Leaves out what starts a thread, the inside of each library call, and the repeats of a recursion. */
+static void trim(struct path *path, const uint8_t *origins)
+{
+	enum origin best = ORIGIN_LIBRARY;
+	size_t kept = 0;
+
+	for (size_t i = 0; i < path->count; i++)
+		best = MIN(best, origins[i]);
+	for (size_t i = 0; i < path->count; i++) {
+		struct place frame = path->frames[i];
+		bool inside = kept && origins[i] != ORIGIN_PROGRAM && origins[i] == origins[i - 1];
+
+		if ((!kept && origins[i] != best) || is_glue(path, origins, i) ||
+		    (inside && best != ORIGIN_LIBRARY)) {
+			place_clear(&frame);
+			continue;
+		}
+		if (kept && !strcmp(path->frames[kept - 1].function, frame.function))
+			place_clear(&path->frames[--kept]);
+		path->frames[kept++] = frame;
+	}
+	path->count = kept;
+}
+
 void places_describe(const struct explainer *explainer, struct cause *cause, uint32_t node)
 {
 	const struct tree *tree = &explainer->tracker.tree;
+	CLEANUP(free) uint8_t *origins = NULL;
 	CLEANUP(free) uint32_t *chain = NULL;
-	enum origin last = ORIGIN_PROGRAM;
-	bool in_program = false;
-	size_t length = 0;
+	struct path *path = &cause->path;
+	size_t length = 0, nr_origins = 0;
 
 	for (; node != ROOT; node = tree->nodes[node].parent)
 		*APPEND(chain, length) = node;
 	while (length--) {
 		const struct node *frame = &tree->nodes[chain[length]];
-		enum origin origin;
 
 		if (node_is_exception(frame))
 			path_cut(&cause->kernel_path, 0);
 		if (frame->kind != NODE_CALL ||
 		    (length && only_passes_on(tree, chain[length], chain[length - 1])))
 			continue;
-		if (frame->kernel) {
-			add_frames(explainer, &cause->kernel_path, chain[length], 0);
-			continue;
+		add_frames(explainer, frame->kernel ? &cause->kernel_path : path, chain[length],
+			   length ? site_of(&tree->nodes[chain[length - 1]]) :
+				    own_address(explainer, chain[0]));
+		while (nr_origins < path->count) {
+			enum origin origin = is_standard(path->frames[nr_origins].function) ?
+						     ORIGIN_TEMPLATE :
+						     ORIGIN_PROGRAM;
+
+			*APPEND(origins, nr_origins) = place_is_in_library(tree, chain[length]) ?
+							       ORIGIN_LIBRARY :
+							       origin;
 		}
-		origin = origin_of(tree, chain[length]);
-		/* What starts a thread is left out, and so is the inside of a library. */
-		if (origin == ORIGIN_PROGRAM && !in_program)
-			path_cut(&cause->path, 0);
-		in_program |= origin == ORIGIN_PROGRAM;
-		if (origin == ORIGIN_PROGRAM || origin != last || !in_program)
-			add_frames(explainer, &cause->path, chain[length],
-				   length ? site_of(&tree->nodes[chain[length - 1]]) :
-					    own_address(explainer, chain[0]));
-		last = origin;
 	}
+	trim(path, origins);
 }
 
 /* The number is in x8, where all but syscall() put it by a MOVZ shortly before. */

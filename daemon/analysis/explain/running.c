@@ -8,6 +8,8 @@
 #define MIN_ROUNDS 4
 /* With nothing to compare, a call that takes less than one part in so many is part of its caller. */
 #define SMALL_PART 20
+/* Usual code that takes less than one part in so many is not told apart. */
+#define NEGLIGIBLE_PART 1000
 
 static double per_usual(const struct explainer *explainer, uint64_t sum)
 {
@@ -17,7 +19,8 @@ static double per_usual(const struct explainer *explainer, uint64_t sum)
 static bool is_as_usual(const struct explainer *explainer, uint64_t ns, uint64_t usual_sum_ns)
 {
 	return explainer->nr_compared &&
-	       (double)ns <= FAR_MORE * per_usual(explainer, usual_sum_ns);
+	       ((double)ns <= FAR_MORE * per_usual(explainer, usual_sum_ns) ||
+		ns < span_length(explainer->time) / NEGLIGIBLE_PART);
 }
 
 static bool is_far_more_often(double count, double usual_count)
@@ -100,6 +103,25 @@ static bool is_more_to_blame(const struct loop *a, const struct loop *b)
 	return a->count < b->count;
 }
 
+/* The jump that repeats the call of @callee: the rarest one back that is taken about as often. */
+static uint64_t loop_address(const struct explainer *explainer, uint32_t callee)
+{
+	const struct tree *tree = &explainer->tracker.tree;
+	uint32_t call = tree->nodes[callee].parent, found = ROOT;
+	double scale = scale_of(&explainer->facts[call].slow);
+
+	for (size_t i = call + 1; i < tree->count; i++) {
+		uint64_t count = explainer->facts[i].slow.count;
+
+		if (tree->nodes[i].parent == call && tree->nodes[i].kind == NODE_JUMP &&
+		    2 * scale * (double)count >= (double)explainer->facts[callee].slow.count &&
+		    (!found || count < explainer->facts[found].slow.count) &&
+		    goes_back(explainer, &tree->nodes[i]))
+			found = i;
+	}
+	return found ? tree->nodes[found].address : tree->nodes[callee].address - 4;
+}
+
 /* A jump back in @call shows its long loop; failing that, a call that it repeats does. */
 static void find_loop(const struct explainer *explainer, struct cause *cause, uint32_t call)
 {
@@ -117,7 +139,9 @@ static void find_loop(const struct explainer *explainer, struct cause *cause, ui
 		if (node->kind == NODE_CALL && node->address && is_repeated(explainer, i) &&
 		    (!callee || own->slow.ns > explainer->facts[callee].slow.ns))
 			callee = i;
-		if (node->kind != NODE_JUMP || !own->usual.count || !goes_back(explainer, node))
+		/* A jump that was counted only once or twice would grow by the scaling alone. */
+		if (node->kind != NODE_JUMP || !own->usual.count || own->slow.count < MIN_ROUNDS ||
+		    !goes_back(explainer, node))
 			continue;
 		loop.count = (uint64_t)((double)own->slow.count * scale_of(&facts->slow));
 		loop.usual_count = per_usual(explainer, own->usual.count) * scale_of(&facts->usual);
@@ -134,7 +158,7 @@ static void find_loop(const struct explainer *explainer, struct cause *cause, ui
 
 		if (!jump || is_more_to_blame(&loop, &cause->loop)) {
 			cause->loop = loop;
-			cause->loop.at = place_of(explainer, call, tree->nodes[callee].address - 4);
+			cause->loop.at = place_of(explainer, call, loop_address(explainer, callee));
 			return;
 		}
 	}

@@ -544,19 +544,23 @@ static void renumber(struct window *window, const uint32_t *map)
 		window->tallies[i].node = map[window->tallies[i].node];
 }
 
-void tracker_finish(struct tracker *tracker)
+void tracker_settle(struct tracker *tracker)
 {
-	CLEANUP(free) uint32_t *map = NULL;
+	CLEANUP(free) uint32_t *map = tree_settle(&tracker->tree);
 
-	for (size_t i = 0; i < tracker->nr_threads; i++)
-		end_thread(tracker, &tracker->threads[i]);
-	map = tree_settle(&tracker->tree);
 	for (size_t i = 0; i < tracker->nr_threads; i++) {
 		for (size_t w = 0; w < tracker->threads[i].nr_windows; w++)
 			renumber(tracker->threads[i].windows[w], map);
 	}
 	for (size_t i = 0; i < tracker->nr_calls; i++)
 		renumber(&tracker->calls[i], map);
+}
+
+void tracker_finish(struct tracker *tracker)
+{
+	for (size_t i = 0; i < tracker->nr_threads; i++)
+		end_thread(tracker, &tracker->threads[i]);
+	tracker_settle(tracker);
 }
 
 void tracker_clear(struct tracker *tracker)

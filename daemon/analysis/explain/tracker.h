@@ -63,7 +63,9 @@ struct tracker {
 void tracker_init(struct tracker *tracker);
 /* NULL if it does not follow @tid. */
 struct tracked_thread *tracker_thread(struct tracker *tracker, int32_t tid);
-/* After the trace: settles the tree, and renumbers every tally. */
+/* Settles the tree, and renumbers every tally. */
+void tracker_settle(struct tracker *tracker);
+/* After the trace; it does that too. */
 void tracker_finish(struct tracker *tracker);
 void tracker_clear(struct tracker *tracker);
 

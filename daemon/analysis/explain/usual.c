@@ -163,10 +163,12 @@ static void add_slow(struct explainer *explainer)
 	}
 }
 
-void usual_compare(struct explainer *explainer, struct explanation *explanation)
+static void gather_facts(struct explainer *explainer, struct explanation *explanation)
 {
 	const struct tracker *tracker = &explainer->tracker;
 
+	free(explainer->facts);
+	explainer->nr_compared = 0;
 	classify(explainer);
 	if (explainer->request.subject == SUBJECT_CALL)
 		add_all_usual(explainer, tracker->calls, tracker->nr_calls, explanation);
@@ -187,6 +189,44 @@ void usual_compare(struct explainer *explainer, struct explanation *explanation)
 		    facts->slow.count > explainer->facts[parent->busiest_jump].slow.count)
 			parent->busiest_jump = i;
 	}
+}
+
+/*
+ * A compiler may copy a call, so that the slow one calls the usual function from another place.
+ * This gives the usual call that place, if the slow one made no call from there.
+ */
+static bool join_copied_call(struct explainer *explainer, uint32_t slow)
+{
+	struct tree *tree = &explainer->tracker.tree;
+	const struct node *node = &tree->nodes[slow];
+
+	for (size_t i = node->parent + 1; i < tree->count; i++) {
+		if (tree->nodes[i].parent == node->parent &&
+		    tree->nodes[i].function == node->function && !explainer->facts[i].first &&
+		    !node_is_unusual(explainer, i)) {
+			tree->nodes[i].address = node->address;
+			return true;
+		}
+	}
+	return false;
+}
+
+void usual_compare(struct explainer *explainer, struct explanation *explanation)
+{
+	const struct tree *tree = &explainer->tracker.tree;
+	bool joined = false;
+
+	gather_facts(explainer, explanation);
+	for (size_t i = 1; i < tree->count; i++) {
+		if (tree->nodes[i].kind == NODE_CALL && node_is_unusual(explainer, i) &&
+		    !node_is_unusual(explainer, tree->nodes[i].parent) &&
+		    explainer->facts[i].slow.ns > span_length(explainer->time) / RARE)
+			joined |= join_copied_call(explainer, i);
+	}
+	if (!joined)
+		return;
+	tracker_settle(&explainer->tracker);
+	gather_facts(explainer, explanation);
 }
 
 bool node_is_unusual(const struct explainer *explainer, uint32_t node)

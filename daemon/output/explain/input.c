@@ -79,6 +79,18 @@ static int follow(struct input *input, struct explainer *explainer, struct pipel
 	return got;
 }
 
+/* That a watch's snapshot has only a part of other processes is no news about the watched one. */
+static void merge_warnings(struct explanation *explanation, const struct quality *quality)
+{
+	CLEANUP(free) char *own = xasprintf("only process %d is whole", explanation->thread.pid);
+
+	explanation->quality.incomplete |= quality->incomplete;
+	for (size_t i = 0; i < quality->nr_warnings; i++) {
+		if (strncmp(quality->warnings[i], own, strlen(own)) != 0)
+			quality_warn(&explanation->quality, "%s", quality->warnings[i]);
+	}
+}
+
 static int explain(struct input *input, const struct explain_request *request,
 		   struct explanation *explanation)
 {
@@ -105,7 +117,7 @@ static int explain(struct input *input, const struct explain_request *request,
 	if (err)
 		return err;
 	quality_merge(&explanation->quality, pipeline_quality(pipeline));
-	quality_merge(&explanation->quality, &input->quality);
+	merge_warnings(explanation, &input->quality);
 	explanation->quality.incomplete |= !!damage;
 	return damage ? fail(-damage, "%s", why) : 0;
 }
