@@ -20,13 +20,17 @@ void watch_output_snapshot(void *context, const struct save_job *job, const char
 {
 	struct watch_output *output = context;
 	FILE *out = output->json ? stderr : stdout;
+	size_t nr_causes = output->nr_snapshots;
 
 	erase_status_line(output);
 	fprintf(out, "%s\n  -> %s\n", job->slice->trigger.detail, path);
+	if (job->cause)
+		fprintf(out, "  %s\n", job->cause);
 	fflush(out);
 	if (job->slice->lacks_start)
 		log_warning(
 			"that call began before the oldest trace that was kept; raise --history");
+	*APPEND(output->causes, nr_causes) = job->cause ? xstrdup(job->cause) : NULL;
 	*APPEND(output->snapshots, output->nr_snapshots) = xstrdup(path);
 }
 
@@ -59,6 +63,29 @@ static void print_text(const struct stats *stats, const struct watch *watch)
 		       unsaved_calls(stats) == 1 ? " has" : "s have");
 }
 
+static bool lost_trace(const struct watch_output *output, const struct totals *totals,
+		       const struct watch *watch)
+{
+	if (!output->skips_others)
+		return totals_lost_trace(totals);
+	return watch->lost_ns || watch->cut || watch->unseen || totals->bytes.dropped;
+}
+
+static bool is_exact(const struct watch_output *output, const struct quality *quality,
+		     const struct watch *watch)
+{
+	const struct totals *all = &quality->totals;
+	const struct totals own = { all->instructions, .strobed = watch->strobed,
+				    .missing_image = all->missing_image,
+				    .untraced = all->untraced };
+
+	/* It decodes no trace, so it is exact if its scheduling records were whole. */
+	if (watch->options.thread)
+		return watch->calls && !watch->cut && !watch->unseen;
+	return !lost_trace(output, all, watch) &&
+	       quality_exact_in(quality, output->skips_others ? &own : all);
+}
+
 static void print_json(const struct watch_output *output, const struct stats *stats,
 		       const struct watch *watch, const char *why_untimed)
 {
@@ -66,13 +93,11 @@ static void print_json(const struct watch_output *output, const struct stats *st
 
 	json_set_text(json, "why_untimed", why_untimed);
 	json_set_texts(json, "snapshots", output->snapshots, output->nr_snapshots);
+	json_set_texts(json, "causes", output->causes, output->nr_snapshots);
 	json_set_count(json, "suppressed", unsaved_calls(stats));
 	json_set_count(json, "clock_error_ns", output->clock_error_ns);
 	quality_json(json, &stats->quality);
-	/* It decodes no trace, so it is exact if its scheduling records were whole. */
-	if (watch->options.thread)
-		json_object_set_new(json, "exact",
-				    json_boolean(watch->calls && !watch->cut && !watch->unseen));
+	json_object_set_new(json, "exact", json_boolean(is_exact(output, &stats->quality, watch)));
 	json_dumpf(json, stdout, JSON_STYLE);
 	putchar('\n');
 }
@@ -95,7 +120,10 @@ static char *why_failed(const struct watch *watch, const struct totals *totals,
 static void print_result(struct watch_output *output, const struct stats *stats,
 			 const struct watch *watch)
 {
-	CLEANUP(free) char *empty = summary_why_empty(&stats->summary);
+	CLEANUP(free)
+	char *empty = output->skips_others && stats->quality.totals.bytes.skipped ?
+			      NULL :
+			      summary_why_empty(&stats->summary);
 	const char *why_untimed = watch->options.thread ? thread_watch_why_untimed(watch) :
 				  empty			?:
 							  watch_why_untimed(watch);
@@ -107,7 +135,7 @@ static void print_result(struct watch_output *output, const struct stats *stats,
 		if (!output->failure || !strstr(stats->quality.warnings[i], output->failure))
 			log_warning("%s", stats->quality.warnings[i]);
 	}
-	if (watch->options.function && totals_lost_trace(totals))
+	if (watch->options.function && lost_trace(output, totals, watch))
 		log_warning("trace was lost, so there may have been more calls (gaps: %s; dropped: "
 			    "%s); --object or --range leaves less to decode",
 			    gaps_text(totals->gaps).s, text_bytes(totals->bytes.dropped).s);
@@ -135,8 +163,11 @@ void watch_output_stats(void *context, const struct stats *stats)
 
 void watch_output_clear(struct watch_output *output)
 {
-	for (size_t i = 0; i < output->nr_snapshots; i++)
+	for (size_t i = 0; i < output->nr_snapshots; i++) {
 		free(output->snapshots[i]);
+		free(output->causes[i]);
+	}
+	free(output->causes);
 	free(output->snapshots);
 	free(output->why_unknown);
 	free(output->failure);

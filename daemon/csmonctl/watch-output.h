@@ -5,9 +5,10 @@
 
 #include "service/saver.h"
 
-/* Starts as zeros, apart from the first three. */
+/* Starts as zeros, apart from the first four. */
 struct watch_output {
 	bool json, status_line;
+	bool skips_others; /* other tasks are traced too, and their trace is not decoded */
 	uint64_t clock_error_ns;
 
 	/* After a report in STATE_WAITING: why the function is not there, with candidates; or NULL. */
@@ -17,7 +18,7 @@ struct watch_output {
 
 	/* private */
 	bool ended;
-	char **snapshots;
+	char **snapshots, **causes; /* a cause may be NULL */
 	size_t nr_snapshots;
 };
 

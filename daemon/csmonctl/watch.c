@@ -15,9 +15,9 @@ static const char help[] =
 	"Usage: csmonctl watch (--function NAME | --thread NAME) [--over TIME] [OPTIONS]\n"
 	"                      (--pid N | --comm NAME | -- COMMAND [ARGUMENT]...)\n\n"
 	"Counts and times the calls of a function, or the cycles of a thread's loop, in\n"
-	"an unchanged program, and saves a snapshot of each slow one. It runs until the\n"
-	"process or COMMAND ends, or until Ctrl-C. It borrows the hardware from the\n"
-	"service if that runs. It needs root.\n\n"
+	"an unchanged program, and saves a snapshot of each slow one for `explain`. It\n"
+	"runs until the process or COMMAND ends, or until Ctrl-C. It borrows the hardware\n"
+	"from the service if that runs. It needs root.\n\n"
 	"  --function NAME   Such as update or 'Controller::update'\n"
 	"  --thread NAME     A thread's name or ID; it needs no --pid or --comm\n"
 	"  --over TIME       A longer one is slow, such as 800us (default: no limit)\n"
@@ -25,6 +25,7 @@ static const char help[] =
 	"  --max-stall TIME  The longest that tracing may hold a CPU (default 200us)\n"
 	"  --pid LIST, --comm LIST, --cgroup PATH\n"
 	"                    Watch these processes; with a COMMAND, until that ends\n"
+	"  --only            Trace only those, and not whatever else may delay them\n"
 	"  --json            Print the result as JSON, on the last line\n"
 	"  --history SIZE    Trace to keep; it must span a slow call (default 64M)\n"
 	"  --state-dir DIR   Snapshots go in DIR/snapshots (default " DEFAULT_STATE_DIR ")\n"
@@ -42,7 +43,7 @@ struct watching {
 	struct config config;
 	const char *state_dir;
 	char **argv; /* or NULL */
-	bool timestamps_given;
+	bool timestamps_given, only;
 	unsigned int ticks;
 	bool gave_up; /* the thread did not appear */
 	struct run run;
@@ -57,6 +58,7 @@ static void parse_options(int argc, char **argv, struct watching *w)
 		{ "thread", required_argument, NULL, 't' },
 		{ "over", required_argument, NULL, 'v' },
 		{ "lead", required_argument, NULL, 'l' },
+		{ "only", no_argument, NULL, 'O' },
 		{ "json", no_argument, NULL, 'j' },
 		{ "history", required_argument, NULL, 'y' },
 		{ "state-dir", required_argument, NULL, 'd' },
@@ -80,6 +82,8 @@ static void parse_options(int argc, char **argv, struct watching *w)
 			check_option("--over", rule_set(rule, "over", optarg));
 		else if (option == 'l')
 			check_option("--lead", rule_set(rule, "lead", optarg));
+		else if (option == 'O')
+			w->only = true;
 		else if (option == 'j')
 			w->output.json = true;
 		else if (option == 'y')
@@ -124,6 +128,18 @@ static int prepare_thread(struct watching *w, struct trigger_rule *rule)
 	settings_selector(capture, &rule->tasks);
 	w->config.budget = MIN_BUDGET;
 	return 0;
+}
+
+/* Whatever delays the watched tasks is traced too, unless a filter on code would hide it anyway. */
+static void trace_the_others(struct watching *w, struct trigger_rule *rule)
+{
+	struct capture_settings *capture = &w->config.capture;
+
+	if (w->only || settings_pick_code(capture) ||
+	    (!w->argv && !settings_pick_processes(capture)))
+		return;
+	settings_selector(capture, &rule->tasks);
+	rule->tasks.only_chosen = capture->traces_all = w->output.skips_others = true;
 }
 
 /* The service keeps its snapshots in the same place, and a smaller quota would remove them. */
@@ -235,9 +251,32 @@ static int start_monitor(struct watching *w)
 	w->run.wake_fd = monitor_fd(w->monitor);
 	w->output.clock_error_ns = w->run.session->source->config.clock_error_ns;
 	/* A command has the terminal to itself. */
-	w->output.status_line = !w->run.session->only_command && isatty(STDERR_FILENO);
+	w->output.status_line = (!w->argv || settings_pick_processes(&w->config.capture)) &&
+				isatty(STDERR_FILENO);
 	monitor_attach(w->monitor, w->run.session);
 	return 0;
+}
+
+/*
+ * With no process filter, the perf source leaves a CPU untraced for csmon.  A command is kept off
+ * that, but a running process could make its calls there.
+ */
+static int open_capture(struct watching *w, struct trigger_rule *rule)
+{
+	struct capture_settings *capture = &w->config.capture;
+	int err;
+
+	w->run.borrowing.needed = &rule->tasks;
+	err = run_open(&w->run, capture, w->argv);
+	if (err || w->argv || !*rule->function || !capture->traces_all ||
+	    strcmp(w->run.session->source->name, "perf") != 0)
+		return err;
+	run_close(&w->run);
+	run_init(&w->run);
+	rule->tasks = (struct task_selector){ 0 };
+	capture->traces_all = w->output.skips_others = false;
+	capture->source = SOURCE_PERF;
+	return run_open(&w->run, capture, NULL);
 }
 
 static int watch(struct watching *w)
@@ -250,9 +289,10 @@ static int watch(struct watching *w)
 		err = prepare_thread(w, rule);
 	else
 		prepare_function(w, rule);
+	trace_the_others(w, rule);
 	if (!err && w->config.quota == QUOTA_UNSET)
 		err = read_quota(&w->config.quota);
-	err = err ?: run_open(&w->run, &w->config.capture, w->argv);
+	err = err ?: open_capture(w, rule);
 	err = err ?: start_monitor(w);
 	if (!err && *rule->function)
 		err = check_name(w);

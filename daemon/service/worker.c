@@ -137,6 +137,8 @@ static struct allowance allowance_for(struct worker *worker, const struct chunk 
 
 	if (worker->pace == PACE_NONE || !chunk_has_bytes(chunk))
 		return (struct allowance){ 0 };
+	if (worker->pace == PACE_UNLIMITED && worker->config.capture.traces_all)
+		return (struct allowance){ .is_watched = is_watched, .context = worker };
 	if (worker->pace != PACE_BUDGET)
 		return (struct allowance){ DECODE_ALL };
 	serves_watches = worker->watches_functions &&

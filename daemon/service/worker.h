@@ -13,7 +13,7 @@
 enum pace {
 	PACE_BUDGET, /* what the budget cannot afford is skipped */
 	PACE_BACKPRESSURE, /* the source can wait for the budget, so nothing is skipped */
-	PACE_UNLIMITED, /* there is no budget */
+	PACE_UNLIMITED, /* there is no budget; with ->traces_all, only watched threads are decoded */
 	PACE_NONE, /* everything is skipped */
 };
 
