@@ -35,7 +35,8 @@ static json_t *ask_for_share(const struct borrowing *borrowing, const struct ses
 {
 	struct share_request share = {
 		.needs = session->settings,
-		.apart = session->only_command || settings_pick_processes(&session->settings),
+		.apart = session->only_command || (settings_pick_processes(&session->settings) &&
+						   !session->settings.traces_all),
 		.reader = getpid(),
 	};
 

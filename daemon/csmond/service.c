@@ -120,7 +120,8 @@ static int make_loop(struct service *service)
 
 static void log_snapshot(void *context, const struct save_job *job, const char *path)
 {
-	log_info("saved %s%s%s", path, *job->label ? ": " : "", job->slice->trigger.detail);
+	log_info("saved %s%s%s%s%s", path, *job->label ? ": " : "", job->slice->trigger.detail,
+		 job->cause ? ": " : "", job->cause ?: "");
 }
 
 static int start_monitor(struct service *service)

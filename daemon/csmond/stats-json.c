@@ -6,6 +6,17 @@
 #include "output/summary-json.h"
 #include "output/watch-json.h"
 
+static json_t *last_slow_json(const struct last_slow *last)
+{
+	CLEANUP(free) char *path = text_printable(last->path);
+	json_t *json = json_object();
+
+	json_set_text(json, "snapshot", path);
+	json_set_text(json, "detail", last->detail);
+	json_set_text(json, "cause", last->cause);
+	return json;
+}
+
 static void add_status(json_t *to, const struct status *status)
 {
 	json_t *untraced = json_array(), *snapshots = json_object();
@@ -29,6 +40,8 @@ static void add_status(json_t *to, const struct status *status)
 	json_set_count(snapshots, "suppressed", status->snapshots.suppressed);
 	json_set_count(snapshots, "removed", status->snapshots.removed);
 	json_object_set_new(to, "snapshots", snapshots);
+	if (status->last_slow.path)
+		json_object_set_new(to, "last_slow", last_slow_json(&status->last_slow));
 }
 
 json_t *stats_json(const struct stats *stats)

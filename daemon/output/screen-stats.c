@@ -252,6 +252,13 @@ static void print_health(FILE *out, const json_t *stats)
 		if (*watch_cycle_line(value).s)
 			screen_paragraph(out, "         ", watch_cycle_line(value).s);
 	}
+	value = json_object_get(stats, "last_slow");
+	if (value) {
+		screen_paragraph(out, "slow     ", json_get_text(value, "detail"));
+		fprintf(out, "         %s\n", json_get_text(value, "snapshot"));
+		if (*json_get_text(value, "cause"))
+			screen_paragraph(out, "         ", json_get_text(value, "cause"));
+	}
 	json_array_foreach(json_object_get(stats, "warnings"), i, value)
 		screen_paragraph(out, "warning  ", json_string_value(value));
 }
