@@ -8,6 +8,7 @@ DEADLINE_SOURCE=$(dirname "${BASH_SOURCE[0]}")/../programs/deadline.cpp
 
 # In the guest. A watch saves three snapshots at once, so each run has three faults.
 watch_faults() {
+	# shellcheck disable=SC2086
 	step "$1" csmonctl watch --state-dir "/share/$1" --over 500ms "${@:3}" -- deadline 800 ${2//,/ }
 }
 

@@ -2,7 +2,7 @@
 # SPDX-License-Identifier: MIT
 #
 # `csmonctl explain` on the virtual Nano, with default settings and beside a busy neighbour.
-# shellcheck disable=SC2016,SC2034,SC2154
+# shellcheck disable=SC2016,SC2030,SC2031,SC2034,SC2154
 
 bats_require_minimum_version 1.5.0
 load board
@@ -15,6 +15,7 @@ guest() {
 	boardctl fault overflow
 	watch_faults overflow path --thread control
 	boardctl repair overflow
+	step deep csmonctl record -o deep -- sh -c 'f() { [ $1 = 0 ] || f $(($1 - 1)); }; f 150'
 	stand_watch
 }
 
@@ -135,4 +136,19 @@ setup_file() {
 	# TrackEvent's flow_ids and terminating_flow_ids are fixed64, which protoc prints in hex.
 	protoc --decode_raw < "$BATS_TEST_TMPDIR/timeline" | grep -E '^    4[78]: 0x[0-9a-f]{16}$' |
 		cut -d: -f1 | sort -u | xargs | grep -x '47 48'
+}
+
+@test "the timeline nests no deeper than Perfetto does, and says so" {
+	local timeline=$BATS_TEST_TMPDIR/timeline
+
+	run -0 csmonctl export "$SHARE/deep" --format perfetto -o "$timeline"
+	[[ $output == *"more than 254 deep"* ]]
+	protoc -I "$BATS_TEST_DIRNAME/../../daemon/output" --decode perfetto.Trace perfetto.proto \
+		< "$timeline" | awk '
+		$1 == "type:" { step = ($2 ~ /BEGIN/) - ($2 ~ /END/) }
+		$1 == "track_uuid:" && (depth[$2] += step) > deepest { deepest = depth[$2] }
+		END {
+			for (track in depth) open += depth[track] != 0
+			exit open || deepest < 254 || deepest > 255
+		}'
 }
