@@ -328,8 +328,12 @@ static void take_tail(struct excerpt *excerpt, struct tail *tail, struct tail_co
 	const struct excerpt_scope *scope = &excerpt->scope;
 	struct chosen_thread *thread = thread_of(excerpt, tail->tid);
 
-	if (thread->has_code ? tail->doubt_ns || (!scope->pid && thread->size >= TAIL_SIZE) :
-			       !thread->own && !thread->involved)
+	if (!thread->own && !thread->involved && !thread->has_code)
+		return;
+	/* One that may lack its end is taken, with a warning, only for want of any other. */
+	if (tail->doubt_ns && (thread->has_code || !thread->own))
+		return;
+	if (!scope->pid && thread->size >= TAIL_SIZE)
 		return;
 	if (tail->tid == scope->tid && scope->start_ns && thread->has_code)
 		tails_trim(&excerpt->tails, tail,
