@@ -13,8 +13,8 @@ stat_reaches() {
 	[[ $(< /run/csmon/stats.json) =~ \"$1\":\ ?([0-9]+) ]] && [ "${BASH_REMATCH[1]}" -ge "$2" ]
 }
 
-is_tracing() {
-	[[ $(< /run/csmon/stats.json) =~ \"state\":\ ?\"tracing\" ]]
+state_is() {
+	[[ $(< /run/csmon/stats.json) =~ \"state\":\ ?\"$1\" ]]
 }
 
 # collect NAME: moves the stored snapshots to NAME/.
@@ -62,13 +62,33 @@ between_captures() {
 	printf '%s\n' '[capture]' 'cycles = on' >> /etc/csmon/csmond.conf
 	csmonctl reload
 	step doctor csmonctl doctor
-	await is_tracing
+	await state_is tracing
 	kill -ABRT $!
 	await stat_reaches saved 1
 	await stat_reaches suppressed 10
 	cp /run/csmon/stats.json untraced.json
 	collect resumed
 	step journal journalctl -u csmond --no-pager
+}
+
+restart_and_fault() {
+	/tmp/two crash 1000000 &
+	echo $! > two.pids
+	await pgrep -x two
+	printf '%s\n' '[capture]' 'comm = two' 'range = tick' > /etc/csmon/csmond.conf
+	systemctl restart csmond
+	await grep -q '"tick"' /run/csmon/stats.json
+	kill $!
+	/tmp/two crash 1000000 &
+	echo $! >> two.pids
+	await stat_reaches sink_stop 1
+	await grep -qE "\"pid\": ?$!," /run/csmon/stats.json
+
+	boardctl fault dma-error
+	await state_is failed
+	step failed csmonctl snapshot -o failed
+	boardctl repair dma-error
+	kill $!
 }
 
 guest() {
@@ -82,6 +102,7 @@ guest() {
 	systemctl start csmond
 	beside_a_flood
 	between_captures
+	restart_and_fault
 	chmod -R a+rX /share
 }
 
@@ -89,7 +110,8 @@ guest() {
 
 setup_file() {
 	board_boot --timeout 900 <<< "
-		$(declare -f stat_reaches is_tracing collect beside_a_flood between_captures guest)
+		$(declare -f stat_reaches state_is collect beside_a_flood between_captures \
+			restart_and_fault guest)
 		guest"
 }
 
@@ -147,4 +169,11 @@ has_both_stacks() {
 	holds 'any(.warnings[]; test("^10 crashes have no snapshot; the latest: three .* not traced"))'
 	board_step journal
 	[[ $output == *'three (process '*'but no snapshot was saved: it was not traced'* ]]
+}
+
+@test "history survives a restart of the process that a filter on code names, and a hardware fault" {
+	board_step failed
+	report "$SHARE/failed"
+	holds --argjson pids "[$(paste -sd , "$SHARE/two.pids")]" '$pids - [.processes[].pid] == []'
+	holds '.gaps.sink_stop >= 1 and [.functions[].name] == ["tick"]'
 }
