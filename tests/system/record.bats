@@ -39,8 +39,8 @@ setup_file() {
 			for setting in timestamps=off timestamps=sparse timestamps=dense cycles=on; do
 				record "$setting" "--$setting" --start main --stop exit -- branches-static 20000
 			done
-			record kernel --levels both -- branches-static 20000
-			step kernel-mode stat -c %a kernel
+			SUDO_UID=1001 SUDO_GID=100 record kernel --levels both -- branches-static 20000
+			step kernel-mode stat -c '%u %a' kernel
 			boardctl fault overflow
 			record overflow -- branches-static 100000
 			boardctl count overflows > overflows
@@ -190,7 +190,7 @@ reference_span() {
 		recorded kernel
 		holds 'calls("__arm64_sys_getppid") == 20 and calls("every") == 20000'
 		board_step kernel-mode
-		[ "$output" = 700 ]
+		[ "$output" = "0 700" ]
 		JSON=$SHARE/kernel/csmon.json
 		holds '.images[] | select(.name == "[kernel]") | .file.size < .size / 4'
 	}
