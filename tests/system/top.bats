@@ -208,7 +208,7 @@ open_planner() {
 
 @test "top draws only ASCII on a serial console" {
 	replay --loop --rate 2M
-	start TERM=vt100 LC_ALL=C -- --comm so
+	start TERM=vt100 LC_ALL=C -- --comm '/usr/bin/absent, so'
 	shows ' so rt"\?$'
 	shows '^trace .*[*#]$'
 	lacks planner
