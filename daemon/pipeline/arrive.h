@@ -13,7 +13,7 @@
 /* Makes @step's function the top frame. */
 void arrive(struct stack *stack, const struct step *step);
 
-/* The same for the commonest cases: a call, and a return from the top frame.  Else false. */
+/* The same for the commonest cases: a call, a return from the top frame, or a jump in it.  Else false. */
 static inline bool arrive_plainly(struct stack *stack, const struct step *step)
 {
 	const struct frame *frame;
@@ -27,6 +27,8 @@ static inline bool arrive_plainly(struct stack *stack, const struct step *step)
 		frames_push(stack, step, stack->pending.next, false);
 		return true;
 	}
+	if (stack->pending.branch <= BRANCH_JUMP)
+		return frame->function == step->function && !stack->at_window_edge;
 	if (stack->pending.branch != BRANCH_RETURN || frame->return_address != step->address ||
 	    frame->tail || frame->interrupt || stack->depth < 2 ||
 	    frame[-1].function != step->function)

@@ -5,8 +5,6 @@
 #include <string.h>
 #include <uthash.h>
 
-#define CACHED_SPANS 16384
-
 struct image_functions {
 	struct image *image;
 	struct symbol *symbols;
@@ -16,13 +14,6 @@ struct image_functions {
 	uint64_t program_start;
 	bool kept;
 	UT_hash_handle hh;
-};
-
-struct functions {
-	struct image_functions *images;
-	image_handler on_image;
-	void *context;
-	struct function_span cache[CACHED_SPANS];
 };
 
 struct functions *functions_new(image_handler on_image, void *context)
@@ -146,16 +137,11 @@ struct function *functions_get(struct functions *functions, struct image *image,
 	return *slot;
 }
 
-const struct function_span *functions_at(struct functions *functions, struct image *image,
-					 uint64_t offset)
+void functions_find_span(struct functions *functions, struct image *image, uint64_t offset,
+			 struct function_span *span)
 {
-	struct function_span *span =
-		&functions->cache[((offset >> 2) ^ ((uintptr_t)image >> 4)) % CACHED_SPANS];
-	struct symbol *symbol;
+	struct symbol *symbol = image ? image_symbol_from(image, offset) : NULL;
 
-	if (span->image == image && span->start <= offset && offset < span->end)
-		return span;
-	symbol = image ? image_symbol_from(image, offset) : NULL;
 	if (symbol && symbol->start <= offset)
 		*span = (struct function_span){ image, symbol->start, symbol->end,
 						functions_get(functions, image, symbol),
@@ -164,7 +150,6 @@ const struct function_span *functions_at(struct functions *functions, struct ima
 	else
 		*span = (struct function_span){ image, offset, symbol ? symbol->start : UINT64_MAX,
 						functions_get(functions, image, NULL), UINT64_MAX };
-	return span;
 }
 
 bool function_is_marked(const struct function *function)

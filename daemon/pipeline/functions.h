@@ -41,7 +41,15 @@ struct function_span {
 	uint64_t entry; /* the offset at which a call enters this piece of it, or UINT64_MAX */
 };
 
-struct functions;
+#define CACHED_SPANS 16384
+
+/* All private. */
+struct functions {
+	struct image_functions *images;
+	void (*on_image)(void *context, struct functions *functions, struct image *image);
+	void *context;
+	struct function_span cache[CACHED_SPANS];
+};
 
 /* Called for each image before its first function is used. */
 typedef void (*image_handler)(void *context, struct functions *functions, struct image *image);
@@ -53,9 +61,21 @@ void functions_free(struct functions *functions);
 /* The table takes its own reference to @image.  @symbol is any piece.  Both may be NULL. */
 struct function *functions_get(struct functions *functions, struct image *image,
 			       struct symbol *symbol);
+/* For functions_at(). */
+void functions_find_span(struct functions *functions, struct image *image, uint64_t offset,
+			 struct function_span *span);
+
 /* Valid until the next call. */
-const struct function_span *functions_at(struct functions *functions, struct image *image,
-					 uint64_t offset);
+static inline const struct function_span *functions_at(struct functions *functions,
+						       struct image *image, uint64_t offset)
+{
+	struct function_span *span =
+		&functions->cache[((offset >> 2) ^ ((uintptr_t)image >> 4)) % CACHED_SPANS];
+
+	if (unlikely(span->image != image || offset < span->start || offset >= span->end))
+		functions_find_span(functions, image, offset, span);
+	return span;
+}
 
 /* An analysis may change its own mark at any time, unless it asks for marked functions only. */
 static inline uint32_t *function_mark(const struct function *function, unsigned int slot)
