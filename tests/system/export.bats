@@ -15,7 +15,7 @@ setup_file() {
 		step sort csmonctl record -o sort -- bubble
 		step untimed csmonctl record -o untimed --timestamps off -- taskset 1 bubble
 		step odd csmonctl record -o odd -- './odd;name'
-		step slow csmonctl watch --state-dir /share --function control_step --over 1s \
+		step slow csmonctl watch --only --state-dir /share --function control_step --over 1s \
 			-- control-loop 100 sleep 1100
 		boardctl fault overflow
 		step lossy csmonctl record -o lossy -- bubble
