@@ -20,8 +20,12 @@ leave() {
 	wait "$pid"
 }
 
+# The service then has two descriptors of that size.
 is_copied() {
-	stat -L -c %s "/proc/$(pidof csmond)"/fd/* | grep -c -x "$(stat -c %s "$1")" | grep -q -v -x '[01]'
+	local pid
+
+	pid=$(systemctl show -p MainPID --value csmond)
+	[ "$(stat -L -c %s "/proc/$pid"/fd/* | grep -c -x "$(stat -c %s "$1")")" -ge 2 ]
 }
 
 patch_code() {
@@ -37,6 +41,7 @@ patch_code() {
 	echo "p:step $(command -v patcher):$(patcher offset)" > "$events/uprobe_events"
 	echo 1 > "$events/events/uprobes/step/enable"
 	step uprobe csmonctl record -o uprobe -- patcher none
+	step watch csmonctl watch --function old_step --over 10s -- patcher none
 	echo 0 > "$events/events/uprobes/step/enable"
 }
 
@@ -57,7 +62,9 @@ overwrite_in_a_recording() {
 }
 
 unmount() {
-	mkdir /opt/disk /opt/plugins
+	mkdir /opt/disk /opt/plugins /opt/system
+	mount -t tmpfs none /opt/system
+	cp "$(command -v patcher)" /opt/system/patcher
 	mount -t tmpfs none /opt/disk
 	mount -t tmpfs none /opt/plugins
 	cp "$(command -v branches-static)" /opt/disk/tool
@@ -65,7 +72,10 @@ unmount() {
 	cp /opt/libfirst.so /opt/plugins/plugin.so
 	use close /opt/plugins/plugin.so first_step
 	/opt/disk/tool 3000
+	/opt/system/patcher none
+	rm /opt/system/patcher
 	sleep 2
+	step remount mount -o remount,ro /opt/system
 	step umount umount /opt/disk
 	await umount /opt/plugins
 	leave
@@ -73,7 +83,8 @@ unmount() {
 }
 
 overwrite_in_the_service() {
-	cp -p /opt/libsecond.so /opt/live.so
+	cp /opt/libsecond.so /opt/live.so
+	truncate -s 300K /opt/live.so
 	use keep /opt/live.so second_step
 	await is_copied /opt/live.so
 	touch /opt/live.so
@@ -96,7 +107,7 @@ patch_in_the_service() {
 }
 
 setup_file() {
-	board_boot <<- EOF
+	board_boot --timeout 600 <<- EOF
 		$(declare -f use leave is_copied patch_code make_twins overwrite_in_a_recording unmount \
 			overwrite_in_the_service patch_in_the_service)
 		LIBRARIES=\$(dirname "\$(command -v patcher)")
@@ -170,6 +181,11 @@ is_flagged() {
 	done
 }
 
+@test "a watch says that its function has a uprobe" {
+	board_step watch
+	[[ $output$stderr == *"patcher ran code"*"uprobe"* ]]
+}
+
 @test "a recording keeps a program and libraries that are overwritten right after their use" {
 	report_of recorded
 	[ "$(calls old_step)" = 4000 ]
@@ -183,6 +199,13 @@ is_flagged() {
 	report_of unmounted
 	[ "$(calls every)" = 3000 ]
 	[ "$(calls first_step)" = 1000 ]
+}
+
+@test "a file system can be made read-only two seconds after a deleted program, which still decodes" {
+	board_step remount
+	[ "$status" -eq 0 ]
+	report_of unmounted
+	[ "$(calls old_step)" = 4000 ]
 }
 
 @test "a library that is touched while in use causes no warning" {
@@ -202,5 +225,6 @@ is_flagged() {
 	report_of patched
 	is_flagged "made writable"
 	is_flagged "patched in memory"
-	[ "$(calls old_step)" -le 2000 ]
+	# In its history, one process made 4,000 calls, and these two 1,000 each.
+	[ "$(calls old_step)" -le 6000 ]
 }
