@@ -159,8 +159,13 @@ line_of() {
 }
 
 @test "it names the function that faulted in its first instruction" {
+	local place
+
+	place=$(aarch64-linux-gnu-nm "$SHARE/whole.so" | awk '/T _ZN6engine11first_value/ { print $1 }' |
+		aarch64-linux-gnu-addr2line -s -e "$SHARE/whole.so")
+	[[ $place == prepare.cpp:[1-9]* ]]
 	run -0 csmonctl dump --branches "$SHARE/crash"
-	[[ ${lines[-1]} == *'data fault'*'engine::first_value'*"(prepare.cpp:$(line_of prepare.cpp 'the fault'))" ]]
+	[[ ${lines[-1]} == *'data fault'*'engine::first_value'*"($place)" ]]
 }
 
 @test "a recording of it is small and exact, and says that coverage lacks what did not run" {

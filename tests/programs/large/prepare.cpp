@@ -12,5 +12,5 @@ int engine::prepare(Tensor *tensor, int seed)
 
 int engine::first_value(const Tensor *tensor)
 {
-	return tensor->values[0]; /* the fault */
+	return tensor->values[0];
 }
