@@ -106,6 +106,10 @@ guest() {
 	step journal journalctl -u csmond
 
 	record children --timestamps off -- sh -c 'branches-static 3000; taskset -c 1 branches-static 6000'
+	cp "$(command -v dash)" /tmp/setuid-sh
+	chmod 4755 /tmp/setuid-sh
+	# dash gives up its privileges, so its children are not dropped in their turn.
+	record setuid -- setpriv --reuid 1001 /tmp/setuid-sh -c 'sleep 2; branches-static 3000; true'
 	record two -- sh -c 'for cpu in 0 1; do taskset -c $cpu branches-static 200000 & done; wait'
 	record range --range third -- branches-static 3000
 	record between --start third --stop odd -- branches-static 3000
@@ -158,6 +162,7 @@ says() {
 
 @test "the service runs on a CPU that it does not trace, and says which" {
 	on_all shows online 'all(.threads[]; .comm != "csmond") and all(.streams[]; .cpu != 3)'
+	on_all shows snapshot 'any(.warnings[]; startswith("CPU 3 was not traced"))'
 	on_all says affinity 0 $'\t3'
 	on_all says stats 0 'keeps it for csmon'
 }
@@ -179,6 +184,11 @@ says() {
 
 @test "children are followed from CPU to CPU" {
 	on_all shows children 'calls("every") == 9000'
+}
+
+@test "a set-user-ID program is named as untraced for a moment, and then joined again" {
+	on_all shows setuid '(.exact | not) and calls("every") == 3000'
+	on_all shows setuid 'any(.warnings[]; test("setuid-sh \\(process \\d+\\).*set-user-ID"))'
 }
 
 @test "two busy CPUs lose nothing with a TRBE each, and are exact or say so with one ETR" {
