@@ -31,16 +31,17 @@ static void identify(struct session *session, const struct death *death, struct 
 	who->pid = death->pid;
 }
 
-static void save_crash(struct service *service, const struct trigger_rule *rule,
-		       const struct death *death, const char *name)
+static void handle_death(struct service *service, const struct death *death,
+			 const struct thread_info *who)
 {
+	const char *name = who->process_comm;
 	const char *signal = death_signal_name(death->signal);
 	bool killed = death->signal == SIGKILL, named = signal && !killed;
 	CLEANUP(free)
 	char *detail = xasprintf("%s (process %d, thread %d) %s%s%s", name, death->pid, death->tid,
 				 killed ? "was killed" : "crashed", named ? " with " : "",
 				 named ? signal : "");
-	const struct crash crash = {
+	struct crash crash = {
 		.trigger = { .kind = "crash",
 			     .detail = detail,
 			     .tid = death->tid,
@@ -54,31 +55,26 @@ static void save_crash(struct service *service, const struct trigger_rule *rule,
 		.why_paused = service->reason ?: "capture had stopped",
 	};
 
-	monitor_crash(service->monitor, rule, &crash);
-}
-
-static void handle_death(struct service *service, const struct death *death)
-{
-	struct thread_info who;
-
-	identify(service->session, death, &who);
 	for (size_t i = 0; i < service->config.nr_rules; i++) {
 		const struct trigger_rule *rule = &service->config.rules[i];
 
-		if (rule->crash && is_crash(rule, death) && task_matches(&rule->tasks, &who)) {
-			save_crash(service, rule, death, who.process_comm);
-			return;
-		}
+		if (rule->crash && is_crash(rule, death) && task_matches(&rule->tasks, who))
+			crash.rules[crash.nr_rules++] = rule;
 	}
+	if (crash.nr_rules)
+		monitor_crash(service->monitor, &crash);
 }
 
 static int on_deaths(sd_event_source *source, int fd, uint32_t events, void *context)
 {
 	struct service *service = context;
+	struct thread_info who;
 	struct death death;
 
-	while (service->deaths->ops->read(service->deaths, &death))
-		handle_death(service, &death);
+	while (service->deaths->ops->read(service->deaths, &death)) {
+		identify(service->session, &death, &who);
+		handle_death(service, &death, &who);
+	}
 	return 0;
 }
 

@@ -52,8 +52,7 @@ struct monitor {
 	uint64_t rule_free_ns[MAX_TRIGGERS]; /* for ratelimit_allows() */
 	struct pending_call *pending; /* slow calls whose snapshots wait for their ends */
 	struct crash_limits crashes;
-	uint64_t limited,
-		suppressed; /* slow calls with no snapshot: by the rate limit; otherwise */
+	uint64_t limited, suppressed; /* snapshots not taken: by a watch's limit; otherwise */
 	uint64_t limited_logged, next_log_ns;
 };
 
@@ -106,11 +105,15 @@ struct crash {
 	int32_t pid;
 	const char *name; /* of the process */
 	const char *why_paused; /* if nothing is being captured */
+	const struct trigger_rule *rules[MAX_TRIGGERS]; /* the sections that match it */
+	size_t nr_rules;
 };
 
-/* Saves the process's trace, within its program's allowance; or logs and counts why not. */
-void monitor_crash(struct monitor *monitor, const struct trigger_rule *rule,
-		   const struct crash *crash);
+/*
+ * Saves the process's trace for each section, as one crash of its program's allowance; or logs and
+ * counts why not.
+ */
+void monitor_crash(struct monitor *monitor, const struct crash *crash);
 void monitor_save_slow_calls(struct monitor *monitor);
 /* Stops waiting for the ends of unfinished calls, and saves them as they are. */
 void monitor_save_pending(struct monitor *monitor);

@@ -205,8 +205,7 @@ static void save_crash(struct monitor *monitor, const struct trigger_rule *rule,
 	submit_for_rule(monitor, rule, trigger, new_excerpt(monitor, scope), cut);
 }
 
-void monitor_crash(struct monitor *monitor, const struct trigger_rule *rule,
-		   const struct crash *crash)
+void monitor_crash(struct monitor *monitor, const struct crash *crash)
 {
 	uint64_t now = now_ns();
 	struct crashing_program *program = crash_limits_find(&monitor->crashes, crash->name, now);
@@ -224,7 +223,15 @@ void monitor_crash(struct monitor *monitor, const struct trigger_rule *rule,
 		return;
 	}
 	program_saved(program, now);
-	save_crash(monitor, rule, crash);
+	for (size_t i = 0; i < crash->nr_rules; i++) {
+		if (!i || !check_room(monitor, URGENCY_REPEATED_CRASH)) {
+			save_crash(monitor, crash->rules[i], crash);
+			continue;
+		}
+		monitor->suppressed++;
+		log_warning("%s, but [crash %s] saved no snapshot of its own: %s",
+			    crash->trigger.detail, crash->rules[i]->name, failure());
+	}
 }
 
 /* ---- Slow calls ---- */

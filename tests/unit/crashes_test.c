@@ -247,9 +247,11 @@ static void flood(struct machine *m, unsigned int chunks)
 
 static void crash(struct machine *m, int32_t tid, const char *name)
 {
-	const struct crash made = { { "crash", "it crashed", tid, m->now, m->now }, tid, name, "" };
+	struct crash made = { { "crash", "it crashed", tid, m->now, m->now }, tid, name, "" };
 
-	monitor_crash(m->monitor, &m->config.rules[0], &made);
+	for (; made.nr_rules < m->config.nr_rules; made.nr_rules++)
+		made.rules[made.nr_rules] = &m->config.rules[made.nr_rules];
+	monitor_crash(m->monitor, &made);
 }
 
 /* What a snapshot holds of each thread. */
@@ -567,6 +569,21 @@ static void a_crash_loop_uses_up_only_its_own_allowance_and_the_rest_is_counted(
 	assert_int_equal(nr_warnings, 1);
 }
 
+static void each_matching_section_saves_a_crash_for_one_charge(void **state)
+{
+	struct machine *m = *state;
+
+	snprintf(config_add_rule(&m->config, true)->name, RULE_NAME_SIZE, "other");
+	run(m, QUIET_CPU, 1);
+	end_chunk(m);
+	for (int i = 0; i < CRASH_BURST; i++)
+		crash(m, 1, "program");
+	assert_int_equal(latest(m).last_run[1], 1);
+	assert_int_equal(m->nr_saved, 2 * CRASH_BURST);
+	assert_non_null(strstr(m->saved[0], "crash-all"));
+	assert_non_null(strstr(m->saved[1], "crash-other"));
+}
+
 static void a_crash_that_left_no_trace_is_counted_and_not_saved(void **state)
 {
 	struct machine *m = *state;
@@ -623,6 +640,7 @@ int main(void)
 		TEST(five_crashes_are_saved_while_a_user_does_not_read_a_snapshot),
 		TEST(a_crash_of_a_process_that_the_filter_leaves_out_uses_no_allowance),
 		TEST(a_crash_loop_uses_up_only_its_own_allowance_and_the_rest_is_counted),
+		TEST(each_matching_section_saves_a_crash_for_one_charge),
 		TEST(a_crash_that_left_no_trace_is_counted_and_not_saved),
 		TEST(history_outlasts_its_capture_even_if_the_next_is_set_up_otherwise),
 	};
