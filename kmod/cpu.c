@@ -64,6 +64,12 @@ static int choose_strobe(struct csmon_cpu *cpu, struct csmon_problem *error)
 				   error);
 }
 
+/* An isolated CPU would not be told when to resume. */
+static bool is_crowded_out(const struct csmon_cpu *cpu)
+{
+	return READ_ONCE(cpu->sink->crowded) && !cpu->guest && !cpu->isolated;
+}
+
 void csmon_cpu_resume(struct csmon_cpu *cpu)
 {
 	unsigned int epoch = READ_ONCE(cpu->sink->epoch);
@@ -71,7 +77,7 @@ void csmon_cpu_resume(struct csmon_cpu *cpu)
 
 	if (!cpu->task_traced)
 		return;
-	if (!READ_ONCE(cpu->sink->running) || (READ_ONCE(cpu->sink->crowded) && !cpu->guest)) {
+	if (!READ_ONCE(cpu->sink->running) || is_crowded_out(cpu)) {
 		run_tracer_op(cpu, csmon_tracer_pause);
 		return;
 	}

@@ -146,6 +146,14 @@ struct csmon_cpu *csmon_hold_guest_cpu(const struct csmon_sink *sink,
 	return NULL;
 }
 
+void csmon_hold_call_guest(const struct csmon_sink *sink)
+{
+	struct csmon_cpu *cpu = csmon_hold_guest_cpu(sink, NULL);
+
+	if (cpu && cpu->number != smp_processor_id())
+		send_ipi(cpu);
+}
+
 bool csmon_hold_isolated_is_active(const struct csmon_sink *sink)
 {
 	struct csmon_cpu *cpu;

@@ -44,6 +44,8 @@ struct csmon_cpu *csmon_hold_busy_cpu(const struct csmon_sink *sink);
 /* Returns one other than @except that is running a guest; or NULL. */
 struct csmon_cpu *csmon_hold_guest_cpu(const struct csmon_sink *sink,
 				       const struct csmon_cpu *except);
+/* Makes one such CPU poll the sink. */
+void csmon_hold_call_guest(const struct csmon_sink *sink);
 bool csmon_hold_isolated_is_active(const struct csmon_sink *sink);
 bool csmon_hold_is_busy(const struct csmon_cpu *cpu);
 unsigned int csmon_hold_nr_busy(const struct csmon_sink *sink);
@@ -61,7 +63,7 @@ bool csmon_hold_was_quiet(const struct csmon_sink *sink, const struct csmon_cpu 
 struct csmon_activity csmon_hold_guest_activity(const struct csmon_sink *sink);
 
 /* The CPUs that are held. */
-enum csmon_held { CSMON_HELD_NONE, CSMON_HELD_GUESTS, CSMON_HELD_ALL };
+enum csmon_held { CSMON_HELD_NONE, CSMON_HELD_SOME, CSMON_HELD_GUESTS, CSMON_HELD_ALL };
 
 /* True if every other such CPU was held in time.  Either way, csmon_hold_end() must follow. */
 bool csmon_hold_begin(struct csmon_sink *sink, const struct csmon_cpu *self, enum csmon_held which,

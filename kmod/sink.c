@@ -196,15 +196,6 @@ static u64 hold_timeout_ns(u32 max_stall_ns, enum urgency urgency)
 		     max_stall_ns / 2);
 }
 
-static bool hold_all(struct csmon_sink *sink, struct csmon_cpu *self, enum urgency urgency)
-{
-	if (csmon_hold_begin(sink, self, CSMON_HELD_ALL,
-			     hold_timeout_ns(sink->config->max_stall_ns, urgency)))
-		return true;
-	csmon_hold_end(sink);
-	return false;
-}
-
 /* Other tasks are not held for a guest's CPU, so they would overrun the slot while that is late. */
 static void crowd_out(struct csmon_sink *sink, struct csmon_cpu *self)
 {
@@ -215,22 +206,27 @@ static void crowd_out(struct csmon_sink *sink, struct csmon_cpu *self)
 	csmon_hold_kick(sink, self);
 }
 
-static bool runs_guest(const struct csmon_cpu *cpu)
+/* Only a guest's CPU may wait for as long as guests allow, and only if no other CPU waits for it. */
+static bool may_wait_for_guests(const struct csmon_sink *sink, const struct csmon_cpu *self)
 {
-	return cpu && cpu->guest;
+	return self && self->guest && !sink->caller_spins;
 }
 
-/* Only a guest's CPU waits for the others.  Any other just calls them, and they poll in turn. */
 static bool hold_guests(struct csmon_sink *sink, struct csmon_cpu *self, enum urgency urgency)
 {
-	u64 timeout_ns = hold_timeout_ns(sink->guest_stall_ns,
-					 urgency == MUST_SWAP ? MUST_SWAP : CAN_WAIT);
+	u64 timeout_ns = 0;
 
+	if (may_wait_for_guests(sink, self))
+		timeout_ns = hold_timeout_ns(sink->guest_stall_ns,
+					     urgency == MUST_SWAP ? MUST_SWAP : CAN_WAIT);
+	else if (self && self->guest)
+		timeout_ns = hold_timeout_ns(sink->config->max_stall_ns, CAN_WAIT);
 	if (urgency == MUST_SWAP)
 		crowd_out(sink, self);
-	if (csmon_hold_begin(sink, self, CSMON_HELD_GUESTS, runs_guest(self) ? timeout_ns : 0))
+	if (csmon_hold_begin(sink, self, CSMON_HELD_GUESTS, timeout_ns))
 		return true;
 	csmon_hold_end(sink);
+	sink->owes_guest_call = !self || !self->guest;
 	return false;
 }
 
@@ -238,29 +234,30 @@ static bool hold_guests(struct csmon_sink *sink, struct csmon_cpu *self, enum ur
 static bool prepare_swap(struct csmon_sink *sink, struct csmon_cpu *self, enum urgency urgency,
 			 bool may_hold, enum csmon_held *held)
 {
+	u64 timeout_ns = hold_timeout_ns(sink->config->max_stall_ns, urgency);
 	u64 since_ns = ktime_get_ns();
 
 	*held = CSMON_HELD_NONE;
 	/* With the ring full the chunk will be dropped, so do not hold CPUs for it. */
 	if (sink->cpu || !csmon_ring_has_room(&sink->ring))
 		return true;
-	if (csmon_sink_is_quiesced(sink) && may_hold) {
-		if (hold_all(sink, self, urgency)) {
-			*held = CSMON_HELD_ALL;
+	if (csmon_sink_is_quiesced(sink) && may_hold && !sink->crowded) {
+		*held = csmon_hold_begin(sink, self, CSMON_HELD_ALL, timeout_ns) ? CSMON_HELD_ALL :
+										   CSMON_HELD_SOME;
+		if (*held == CSMON_HELD_ALL || (urgency == MUST_SWAP && !sink->guest_stall_ns))
 			return true;
-		}
-		if (urgency != MUST_SWAP) {
-			if (bounds_stalls(sink))
-				sink->next_hold_ns = since_ns +
-						     HOLD_BACK_OFF * (ktime_get_ns() - since_ns);
+		csmon_hold_end(sink);
+		*held = CSMON_HELD_NONE;
+		if (bounds_stalls(sink))
+			sink->next_hold_ns = since_ns + HOLD_BACK_OFF * (ktime_get_ns() - since_ns);
+		if (urgency != MUST_SWAP)
 			return false;
-		}
 	}
 	if (!sink->guest_stall_ns)
 		return true;
 	if (hold_guests(sink, self, urgency))
 		*held = CSMON_HELD_GUESTS;
-	return *held || (urgency == MUST_SWAP && runs_guest(self));
+	return *held || (urgency == MUST_SWAP && may_wait_for_guests(sink, self));
 }
 
 static void swap_prepared(struct csmon_sink *sink, struct csmon_cpu *self, enum csmon_held held,
@@ -275,10 +272,10 @@ static void swap_prepared(struct csmon_sink *sink, struct csmon_cpu *self, enum 
 	lost_ns = ktime_get_ns() - lost_ns;
 	quiet = held != CSMON_HELD_ALL && csmon_hold_was_quiet(sink, self, others);
 	if (held)
-		held = csmon_hold_end(sink);
+		held = min(held, csmon_hold_end(sink));
 	quiet = !crowded && (quiet || held == CSMON_HELD_ALL);
 
-	if (!quiet && sink->running && held && sink->guest_stall_ns)
+	if (!quiet && sink->running && held >= CSMON_HELD_GUESTS && sink->guest_stall_ns)
 		csmon_ring_break_others(&sink->ring, CSMON_GAP_SWAP, lost_ns);
 	else if (!quiet && sink->running)
 		csmon_ring_break(&sink->ring, CSMON_GAP_SWAP, lost_ns);
@@ -378,6 +375,18 @@ static void poll_locked(struct csmon_sink *sink, struct csmon_cpu *self, u64 max
 		wake_reader(sink);
 }
 
+/* The guest's CPU would find the lock taken if it were called any sooner. */
+static void unlock_after_poll(struct csmon_sink *sink) __releases(&sink->lock)
+{
+	bool owes_guest_call = sink->owes_guest_call;
+
+	sink->owes_guest_call = false;
+	sink->caller_spins = false;
+	raw_spin_unlock(&sink->lock);
+	if (owes_guest_call)
+		csmon_hold_call_guest(sink);
+}
+
 void csmon_sink_poll(struct csmon_sink *sink, struct csmon_cpu *self)
 {
 	/*
@@ -397,7 +406,7 @@ void csmon_sink_poll(struct csmon_sink *sink, struct csmon_cpu *self)
 		return;
 	if (sink->running)
 		poll_locked(sink, self, POLL_AGE_NS);
-	raw_spin_unlock(&sink->lock);
+	unlock_after_poll(sink);
 }
 
 /* The current CPU, if it feeds the sink. */
@@ -419,7 +428,7 @@ void csmon_sink_poll_for_isolated(struct csmon_sink *sink)
 		return;
 	if (sink->running && !csmon_hold_was_quiet(sink, NULL, sink->drained))
 		poll_locked(sink, this_member(sink), POLL_AGE_NS);
-	raw_spin_unlock(&sink->lock);
+	unlock_after_poll(sink);
 }
 
 void csmon_sink_begin(struct csmon_sink *sink)
@@ -530,6 +539,7 @@ static void drain_local(void *info)
 	if (!raw_spin_trylock(&sink->lock))
 		return;
 	request->err = 0;
+	sink->caller_spins = true;
 	if (sink->running && !request->flush)
 		poll_locked(sink, self, TICK_AGE_NS);
 	else if (sink->running && csmon_ring_has_room(&sink->ring))
@@ -538,7 +548,7 @@ static void drain_local(void *info)
 		request->err = -ENOSPC;
 	if (sink->owes_wakeup)
 		wake_reader(sink);
-	raw_spin_unlock(&sink->lock);
+	unlock_after_poll(sink);
 }
 
 /*
@@ -605,6 +615,7 @@ int csmon_sink_flush(struct csmon_sink *sink)
 
 	do {
 		err = finish_if_clean(sink, 0) ? 0 : request_drain(sink, true);
+		cond_resched();
 	} while (err == -EAGAIN);
 	return err;
 }

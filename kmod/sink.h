@@ -92,6 +92,8 @@ struct csmon_sink {
 	struct csmon_activity guests_drained;
 	bool crowded;			/* only guests are traced, until the next swap */
 	u64 crowded_ns;			/* since when */
+	bool owes_guest_call;		/* a swap is left to a guest's CPU */
+	bool caller_spins;		/* this is a cross-call, and another CPU waits for it */
 	u64 woken_ns;			/* when the reader was last woken */
 	bool owes_wakeup;
 	struct csmon_pace pace;

@@ -183,6 +183,7 @@ static void drop_lost_writes(struct csmon_chunk *chunk)
 	chunk->lost_ns += chunk->end_ns - chunk->start_ns;
 	chunk->gaps[CSMON_GAP_SINK_STOP]++;
 	chunk->flags |= CSMON_CHUNK_RESTART;
+	chunk->flags &= ~CSMON_CHUNK_GUESTS_WHOLE;
 }
 
 void csmon_slots_acquire(struct csmon_sink *sink, struct csmon_chunk *chunk, const void *pieces[2],

@@ -35,13 +35,13 @@ static struct source *source_of(const struct share *share)
 	return share->service->session->source;
 }
 
-static void flush(struct share *share)
+static int flush(struct share *share)
 {
 	struct source *source = source_of(share);
+	int err = source->ops->flush(source);
 
-	/* After a fault, the next ordinary read says so. */
-	if (!source->ops->flush(source))
-		monitor_read_ready(share->service->monitor);
+	monitor_read_ready(share->service->monitor);
+	return err ? fail(-err, "its last trace could not be flushed") : 0;
 }
 
 static void send_health(struct share *share)
@@ -125,6 +125,7 @@ static int start(struct share *share)
 	flush(share);
 	share->is_sending = !share->request.apart;
 	err = admit_guests(share);
+	sender_admitted(share->sender);
 	flush(share);
 	share->is_sending = true;
 	sender_synced(share->sender);
@@ -133,14 +134,17 @@ static int start(struct share *share)
 
 static int obey(struct share *share, uint8_t order)
 {
+	int err;
+
 	if (order == ORDER_START && !share->has_guests)
 		return start(share);
 	if (order != ORDER_FLUSH && order != ORDER_STOP)
 		return fail(EPROTO, "it has sent an unknown order");
-	flush(share);
-	if (order == ORDER_STOP)
-		dismiss_guests(share);
-	return 0;
+	err = flush(share);
+	if (order == ORDER_FLUSH)
+		return 0;
+	dismiss_guests(share);
+	return err;
 }
 
 static int on_order(sd_event_source *source, int fd, uint32_t events, void *context)

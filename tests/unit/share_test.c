@@ -178,6 +178,42 @@ static void test_the_rest_of_a_skipped_interval_is_no_guests(void **state)
 	free(guest.bytes);
 }
 
+static void test_of_anothers_interval_only_an_overflow_arrives(void **state)
+{
+	struct etm other = { 0 }, overflow = { 0 };
+	struct bench b;
+
+	etm_sync(&overflow);
+	etm_overflow(&overflow);
+	etm_raw(&other, overflow.bytes, overflow.len);
+	etm_context(&other, OTHER, true, 0x400000, true);
+	etm_atoms(&other, "ENE");
+	etm_flush(&other);
+	open_bench(&b, FRAMING_NONE, MIB);
+	push(&b, &(struct chunk){ .has_guests = true }, other.bytes, other.len);
+	receive(&b);
+	assert_streams_equal(&b, &overflow);
+	close_bench(&b);
+	free(other.bytes);
+	free(overflow.bytes);
+}
+
+static void test_a_child_from_before_the_admission_is_no_guest(void **state)
+{
+	struct record fork = { RECORD_FORK,	   CHILD, CHILD, 1, .parent_pid = GUEST,
+			       .parent_tid = GUEST };
+	struct bench b;
+
+	open_bench(&b, FRAMING_NONE, MIB);
+	sender_admitted(b.sender);
+	sender_push(b.sender, &fork);
+	assert_false(sender_has_guest(b.sender, CHILD));
+	fork.time_ns = now_ns();
+	sender_push(b.sender, &fork);
+	assert_true(sender_has_guest(b.sender, CHILD));
+	close_bench(&b);
+}
+
 static void test_only_the_guests_gaps_arrive(void **state)
 {
 	static const struct {
@@ -302,6 +338,8 @@ int main(void)
 		cmocka_unit_test(test_only_the_guests_timeslices_arrive),
 		cmocka_unit_test(test_a_chunk_may_end_before_the_thread_is_named),
 		cmocka_unit_test(test_the_rest_of_a_skipped_interval_is_no_guests),
+		cmocka_unit_test(test_of_anothers_interval_only_an_overflow_arrives),
+		cmocka_unit_test(test_a_child_from_before_the_admission_is_no_guest),
 		cmocka_unit_test(test_only_the_guests_gaps_arrive),
 		cmocka_unit_test(test_a_slow_client_gets_a_counted_gap),
 		cmocka_unit_test(test_a_service_that_goes_away_leaves_a_gap),

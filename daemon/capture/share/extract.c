@@ -78,8 +78,9 @@ static size_t next_sync(const struct queue *queue, size_t from)
 	return found ? (size_t)(found - queue->data) : queue->len;
 }
 
+/* An overflow before the thread's name ends at *@overflow, which is otherwise left alone. */
 static enum verdict judge(const struct extractor *extractor, const struct extracted_stream *stream,
-			  size_t from, size_t to)
+			  size_t from, size_t to, size_t *overflow)
 {
 	struct packet packet;
 	int32_t tid;
@@ -90,9 +91,8 @@ static enum verdict judge(const struct extractor *extractor, const struct extrac
 		packet_parse(&stream->etm, stream->queue.data + at, to - at, &packet);
 		if (packet.kind == PACKET_PARTIAL || packet.kind == PACKET_BAD)
 			break;
-		/* What it lost may have been a wanted thread's. */
 		if (packet.kind == PACKET_OVERFLOW)
-			return WANTED;
+			*overflow = at + packet.size;
 		if (packet.has_context && context_thread(&packet.context, stream->config, &tid))
 			return extractor->wants(extractor->context, tid) ? WANTED : UNWANTED;
 	}
@@ -124,16 +124,19 @@ static void extract_stream(struct extractor *extractor, struct extracted_stream 
 	if (stream->wanted)
 		emit(extractor, stream, 0, from);
 	for (; from < queue->len; from = to) {
+		size_t overflow = 0;
 		enum verdict verdict;
 
 		to = next_sync(queue, from + SYNC_SIZE);
-		verdict = judge(extractor, stream, from, to);
-		if (verdict == NAMELESS && to == queue->len && to - from < MAX_PROLOGUE)
+		verdict = judge(extractor, stream, from, to, &overflow);
+		if (verdict == NAMELESS && !overflow && to == queue->len &&
+		    to - from < MAX_PROLOGUE)
 			break;
-		if (verdict != NAMELESS)
+		if (verdict != NAMELESS || (overflow && to == queue->len))
 			stream->wanted = verdict == WANTED;
-		if (stream->wanted)
-			emit(extractor, stream, from, to);
+		/* What an overflow lost may have been a wanted thread's. */
+		if (stream->wanted || overflow)
+			emit(extractor, stream, from, stream->wanted ? to : overflow);
 	}
 	/* What is carried over is too old for the next chunk, unless its own thread goes on. */
 	stream->wanted &= from == queue->len;

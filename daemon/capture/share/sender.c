@@ -19,6 +19,7 @@ struct sender {
 	struct workqueue *sending;
 	uint8_t *guests; /* a bit for each thread ID; atomic */
 	uint64_t backlog; /* atomic */
+	uint64_t admitted_ns;
 	bool synced;
 
 	/* The thread's. */
@@ -204,16 +205,30 @@ static void push_batch(struct sender *sender, struct sched_batch *batch)
 	submit(sender, &(struct job){ .kind = WIRE_SCHED, .record = record_of_sched(sent) });
 }
 
+/* Of a process that was forked as the guests were admitted, the module may or may not know. */
+static void follow_fork(struct sender *sender, const struct record *fork)
+{
+	bool is_guests = sender_has_guest(sender, fork->parent_tid);
+
+	if (fork->time_ns >= sender->admitted_ns || (is_guests && fork->pid == fork->parent_pid))
+		set_guest(sender, fork->tid, is_guests);
+}
+
 void sender_push(void *context, const struct record *record)
 {
 	struct sender *sender = context;
 
 	if (record->kind == RECORD_FORK)
-		set_guest(sender, record->tid, sender_has_guest(sender, record->parent_tid));
+		follow_fork(sender, record);
 	else if (record->kind == RECORD_SCHED)
 		push_batch(sender, record->sched);
 	else if (record->kind == RECORD_TRACE)
 		push_chunk(sender, record->chunk);
+}
+
+void sender_admitted(struct sender *sender)
+{
+	sender->admitted_ns = now_ns();
 }
 
 void sender_synced(struct sender *sender)

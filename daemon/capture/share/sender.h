@@ -28,6 +28,8 @@ void sender_stop(struct sender *sender);
 
 /* The threads that guests start are guests too. */
 void sender_add_guest(struct sender *sender, int32_t tid);
+/* The source has them now.  Processes that they forked earlier are none. */
+void sender_admitted(struct sender *sender);
 bool sender_has_guest(const struct sender *sender, int32_t tid);
 
 /* A record_handler, for every record from the client's start to its stop. */
