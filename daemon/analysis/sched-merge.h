@@ -5,7 +5,7 @@
 
 #include "util/limits.h"
 #include "trace/record.h"
-#include "analysis/loop-wait.h"
+#include "analysis/watch/loop-wait.h"
 
 #define MERGE_FILTER_SIZE 4096
 

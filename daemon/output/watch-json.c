@@ -5,7 +5,7 @@
 #include <stdarg.h>
 #include <string.h>
 
-#include "analysis/thread-watch.h"
+#include "analysis/watch/thread-watch.h"
 
 static json_t *call_json(const struct watched_call *call)
 {

@@ -7,7 +7,7 @@
 
 #include "util/json.h"
 #include "util/text.h"
-#include "analysis/watch.h"
+#include "analysis/watch/watch.h"
 
 /*
  * docs/watch.md lists the keys, of which the caller adds "snapshots".  "buckets" is the cumulative

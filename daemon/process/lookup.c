@@ -84,8 +84,8 @@ static void find_in(struct search *search, struct process *process)
 	find_oldest(search, process);
 	if (!search->oldest.rank)
 		return;
-	if (search->found && !same_code(&search->found->mapping,
-					&search->oldest.entry->region.mapping))
+	if (search->found &&
+	    !same_code(&search->found->mapping, &search->oldest.entry->region.mapping))
 		search->ambiguous = true;
 	search->found = &search->oldest.entry->region;
 	search->pid = process->pid;

@@ -200,8 +200,8 @@ static bool is_already_mapped(const struct overlap *overlap, const struct mappin
 static struct image *mixed_image(struct addr_spaces *spaces)
 {
 	if (!spaces->mixed)
-		spaces->mixed = image_absent("[many]",
-					     "the process has too many mappings to tell them apart");
+		spaces->mixed = image_absent(
+			"[many]", "the process has too many mappings to tell them apart");
 	return spaces->mixed;
 }
 
@@ -236,7 +236,8 @@ static int map(struct addr_spaces *spaces, struct process *process, struct regio
 	map_table_end_within(table, new->start, new->end, region->life.from_ns);
 	err = addr_spaces_add_region(spaces, process, region);
 	table->nr_unmerged += !region_has_code(region);
-	if (table->nr_unmerged >= MAX(MERGE_AFTER, table->count / 2) && table->count >= MERGE_AFTER) {
+	if (table->nr_unmerged >= MAX(MERGE_AFTER, table->count / 2) &&
+	    table->count >= MERGE_AFTER) {
 		spaces->nr_regions -= table->count;
 		map_table_merge(table, mixed_image(spaces));
 		spaces->nr_regions += table->count;

@@ -3,7 +3,7 @@
 #ifndef CSMON_SERVICE_CONFIG_H
 #define CSMON_SERVICE_CONFIG_H
 
-#include "analysis/watch.h"
+#include "analysis/watch/watch.h"
 #include "capture/settings.h"
 
 #define MAX_TRIGGERS WATCHER_MAX_WATCHES

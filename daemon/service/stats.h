@@ -4,7 +4,7 @@
 #define CSMON_SERVICE_STATS_H
 
 #include "analysis/summary.h"
-#include "analysis/watch.h"
+#include "analysis/watch/watch.h"
 #include "capture/source.h"
 
 enum state {

@@ -4,7 +4,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "analysis/thread-watch.h"
+#include "analysis/watch/thread-watch.h"
 
 static bool names_thread(const char *name, const struct thread_info *thread)
 {

@@ -4,7 +4,7 @@
 #define CSMON_SERVICE_WATCHES_H
 
 #include "pipeline/pipeline.h"
-#include "analysis/thread-watch.h"
+#include "analysis/watch/thread-watch.h"
 #include "service/config.h"
 
 struct slow_call {

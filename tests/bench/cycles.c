@@ -8,7 +8,7 @@
 
 #include "util/log.h"
 #include "analysis/profile.h"
-#include "analysis/thread-watch.h"
+#include "analysis/watch/thread-watch.h"
 #include "support/loaded.h"
 #include "support/scheduler.h"
 

@@ -13,7 +13,7 @@
 #include "util/log.h"
 #include "pipeline/pipeline.h"
 #include "analysis/profile.h"
-#include "analysis/watch.h"
+#include "analysis/watch/watch.h"
 #include "support/loaded.h"
 
 #define ROUNDS 15

@@ -5,7 +5,7 @@
 
 #include "process/process.h"
 #include "analysis/summary.h"
-#include "analysis/thread-watch.h"
+#include "analysis/watch/thread-watch.h"
 #include "output/summary-json.h"
 #include "support/scheduler.h"
 

@@ -10,7 +10,7 @@
 #include "util/log.h"
 #include "pipeline/pipeline.h"
 #include "analysis/profile.h"
-#include "analysis/watch.h"
+#include "analysis/watch/watch.h"
 #include "support/loaded.h"
 
 #define SAMPLED_FUNCTIONS 12

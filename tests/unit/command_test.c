@@ -9,8 +9,8 @@
 #include <unistd.h>
 
 #include "storage/dir-writer.h"
-#include "csmonctl/family.h"
-#include "csmonctl/guard.h"
+#include "csmonctl/run/family.h"
+#include "csmonctl/run/guard.h"
 #include "support/scratch.h"
 
 /* Ends with status 7 once all writers have closed the pipe @gate. */

@@ -6,7 +6,7 @@
 
 #include "pipeline/pipeline.h"
 #include "analysis/edges.h"
-#include "analysis/watch.h"
+#include "analysis/watch/watch.h"
 #include "support/etm-generator.h"
 
 #undef fail

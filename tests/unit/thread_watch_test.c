@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 #include "support/unit.h"
 
-#include "analysis/thread-watch.h"
+#include "analysis/watch/thread-watch.h"
 #include "support/etm-builder.h"
 #include "support/scheduler.h"
 

@@ -7,7 +7,7 @@
 
 #include <cmocka.h>
 
-#include "analysis/watch.h"
+#include "analysis/watch/watch.h"
 #include "support/script.h"
 
 #define US NSEC_PER_USEC

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* The calls or cycles before the slow one, and how it compares with them at each node. */
-#include "analysis/cycles.h"
+#include "analysis/watch/cycles.h"
 #include "analysis/explain/internal.h"
 
 /* A place is unusual if fewer than one usual call in so many goes there. */

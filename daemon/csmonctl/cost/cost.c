@@ -13,7 +13,7 @@
 #include "csmonctl/cost/report.h"
 #include "csmonctl/cost/trial.h"
 #include "csmonctl/csmonctl.h"
-#include "csmonctl/run.h"
+#include "csmonctl/run/run.h"
 
 /* Adds the CPUs that a file of sysfs lists.  Where there are none it is empty, or says "(null)". */
 static void add_listed_cpus(cpu_set_t *cpus, const char *name)

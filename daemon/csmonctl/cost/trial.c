@@ -5,7 +5,7 @@
 
 #include "util/log.h"
 #include "csmonctl/cost/speed.h"
-#include "csmonctl/run.h"
+#include "csmonctl/run/run.h"
 
 #define WARM_UP_NS (80 * NSEC_PER_MSEC)
 #define ALONE_NS (100 * NSEC_PER_MSEC)

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-#include "analysis/watch-names.h"
+#include "analysis/watch/watch-names.h"
 
 #include <string.h>
 

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* A distribution of durations in fixed memory. */
-#ifndef CSMON_ANALYSIS_HISTOGRAM_H
-#define CSMON_ANALYSIS_HISTOGRAM_H
+#ifndef CSMON_ANALYSIS_WATCH_HISTOGRAM_H
+#define CSMON_ANALYSIS_WATCH_HISTOGRAM_H
 
 #include "util/util.h"
 

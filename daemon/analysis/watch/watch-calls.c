@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-#include "analysis/watch-calls.h"
+#include "analysis/watch/watch-calls.h"
 
 #include <string.h>
 #include <uthash.h>

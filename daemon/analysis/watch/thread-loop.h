@@ -3,10 +3,10 @@
  * One watched thread.  Its events are held back until its loop's own wait is clear, and again while
  * it stays away from that wait, so that no cycle of a new loop goes untimed.
  */
-#ifndef CSMON_ANALYSIS_THREAD_LOOP_H
-#define CSMON_ANALYSIS_THREAD_LOOP_H
+#ifndef CSMON_ANALYSIS_WATCH_THREAD_LOOP_H
+#define CSMON_ANALYSIS_WATCH_THREAD_LOOP_H
 
-#include "analysis/cycles.h"
+#include "analysis/watch/cycles.h"
 
 /* Starts as zeros, apart from the timer's first three, and must not be moved. */
 struct thread_loop {

@@ -5,7 +5,7 @@
  * there, which neither a rare long stall nor a burst of short waits can win.  That is weighted by
  * the kind of system call, and by whether the site is paced.
  */
-#include "analysis/loop-wait.h"
+#include "analysis/watch/loop-wait.h"
 
 #include <math.h>
 

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-#include "analysis/histogram.h"
+#include "analysis/watch/histogram.h"
 
 #include <math.h>
 

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-#include "analysis/cycles.h"
+#include "analysis/watch/cycles.h"
 
 #include "trace/syscalls.h"
 

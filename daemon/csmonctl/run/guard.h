@@ -3,8 +3,8 @@
  * A helper process that cleans up if this one is killed: it continues the processes that were
  * paused, and removes the unfinished snapshot.
  */
-#ifndef CSMON_CSMONCTL_GUARD_H
-#define CSMON_CSMONCTL_GUARD_H
+#ifndef CSMON_CSMONCTL_RUN_GUARD_H
+#define CSMON_CSMONCTL_RUN_GUARD_H
 
 #include "util/util.h"
 

@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: MIT */
 /* The analysis that serves thread watches, from scheduling records alone.  It needs no decoding. */
-#ifndef CSMON_ANALYSIS_THREAD_WATCH_H
-#define CSMON_ANALYSIS_THREAD_WATCH_H
+#ifndef CSMON_ANALYSIS_WATCH_THREAD_WATCH_H
+#define CSMON_ANALYSIS_WATCH_THREAD_WATCH_H
 
-#include "analysis/watch.h"
+#include "analysis/watch/watch.h"
 
 /* Over all watches together.  More are left out, with a warning. */
 #define MAX_WATCHED_THREADS 1024

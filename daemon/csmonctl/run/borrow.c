@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-#include "csmonctl/borrow.h"
+#include "csmonctl/run/borrow.h"
 
 #include <stdio.h>
 #include <unistd.h>

@@ -1,12 +1,12 @@
 /* SPDX-License-Identifier: MIT */
 /* Watches count and time a function's calls or a thread's cycles, and report each slow one. */
-#ifndef CSMON_ANALYSIS_WATCH_H
-#define CSMON_ANALYSIS_WATCH_H
+#ifndef CSMON_ANALYSIS_WATCH_WATCH_H
+#define CSMON_ANALYSIS_WATCH_WATCH_H
 
 #include "process/match.h"
 #include "pipeline/analysis.h"
-#include "analysis/histogram.h"
-#include "analysis/watch-names.h"
+#include "analysis/watch/histogram.h"
+#include "analysis/watch/watch-names.h"
 
 #define WATCHER_MAX_WATCHES 32
 #define WATCH_CUT_CALLS 64

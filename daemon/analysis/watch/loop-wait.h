@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* Finds which of the places where a thread waits is its loop's own. */
-#ifndef CSMON_ANALYSIS_LOOP_WAIT_H
-#define CSMON_ANALYSIS_LOOP_WAIT_H
+#ifndef CSMON_ANALYSIS_WATCH_LOOP_WAIT_H
+#define CSMON_ANALYSIS_WATCH_LOOP_WAIT_H
 
 #include "trace/sched.h"
 

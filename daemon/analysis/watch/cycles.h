@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: MIT */
 /* Times the cycles of one thread for a watch, from that thread's scheduling events. */
-#ifndef CSMON_ANALYSIS_CYCLES_H
-#define CSMON_ANALYSIS_CYCLES_H
+#ifndef CSMON_ANALYSIS_WATCH_CYCLES_H
+#define CSMON_ANALYSIS_WATCH_CYCLES_H
 
-#include "analysis/loop-wait.h"
-#include "analysis/watch.h"
+#include "analysis/watch/loop-wait.h"
+#include "analysis/watch/watch.h"
 
 /* An unfinished cycle is reported this long after its limit: most that end by then are exits. */
 #define CYCLE_GRACE_NS (20 * NSEC_PER_MSEC)

@@ -1,14 +1,14 @@
 /* SPDX-License-Identifier: MIT */
 /* A capture that csmonctl runs itself, until its command and all that it started have ended. */
-#ifndef CSMON_CSMONCTL_RUN_H
-#define CSMON_CSMONCTL_RUN_H
+#ifndef CSMON_CSMONCTL_RUN_RUN_H
+#define CSMON_CSMONCTL_RUN_RUN_H
 
 #include <getopt.h>
 
 #include "capture/session.h"
-#include "csmonctl/borrow.h"
-#include "csmonctl/family.h"
-#include "csmonctl/guard.h"
+#include "csmonctl/run/borrow.h"
+#include "csmonctl/run/family.h"
+#include "csmonctl/run/guard.h"
 
 /* next_option() returns this plus the index into settings_keys. */
 #define OPTION_SETTING 0x1000

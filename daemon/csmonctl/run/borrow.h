@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* Getting at the trace hardware, which a running service either lends or shares. */
-#ifndef CSMON_CSMONCTL_BORROW_H
-#define CSMON_CSMONCTL_BORROW_H
+#ifndef CSMON_CSMONCTL_RUN_BORROW_H
+#define CSMON_CSMONCTL_RUN_BORROW_H
 
 #include "capture/session.h"
 

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* What `csmonctl watch` prints: each slow call, a status line, and the result. */
-#ifndef CSMON_CSMONCTL_WATCH_OUTPUT_H
-#define CSMON_CSMONCTL_WATCH_OUTPUT_H
+#ifndef CSMON_CSMONCTL_RUN_WATCH_OUTPUT_H
+#define CSMON_CSMONCTL_RUN_WATCH_OUTPUT_H
 
 #include "service/saver.h"
 

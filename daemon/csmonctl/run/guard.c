@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-#include "csmonctl/guard.h"
+#include "csmonctl/run/guard.h"
 
 #include <fcntl.h>
 #include <limits.h>

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-#include "csmonctl/family.h"
+#include "csmonctl/run/family.h"
 
 #include <string.h>
 #include <sys/prctl.h>

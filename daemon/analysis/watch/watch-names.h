@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* Which functions a watch's name stands for, and whether their calls are the ones that were meant. */
-#ifndef CSMON_ANALYSIS_WATCH_NAMES_H
-#define CSMON_ANALYSIS_WATCH_NAMES_H
+#ifndef CSMON_ANALYSIS_WATCH_WATCH_NAMES_H
+#define CSMON_ANALYSIS_WATCH_WATCH_NAMES_H
 
 #include "trace/quality.h"
 #include "pipeline/functions.h"

@@ -3,13 +3,13 @@
  * Batches wait for the next chunk.  By then the side-band has said which threads are watched, and
  * every CPU has reported up to that chunk's end, so their events can be merged that far.
  */
-#include "analysis/thread-watch.h"
+#include "analysis/watch/thread-watch.h"
 
 #include <string.h>
 
 #include "util/text.h"
 #include "analysis/sched-merge.h"
-#include "analysis/thread-loop.h"
+#include "analysis/watch/thread-loop.h"
 
 /* Events that all threads, and any one, may hold back. */
 #define MAX_HELD (256 * KIB)

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* A command and its descendants.  This process adopts their orphans, so that none slips away. */
-#ifndef CSMON_CSMONCTL_FAMILY_H
-#define CSMON_CSMONCTL_FAMILY_H
+#ifndef CSMON_CSMONCTL_RUN_FAMILY_H
+#define CSMON_CSMONCTL_RUN_FAMILY_H
 
 #include "util/text.h"
 

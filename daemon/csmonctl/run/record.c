@@ -9,7 +9,7 @@
 #include "capture/strobe/strober.h"
 #include "service/config.h"
 #include "csmonctl/csmonctl.h"
-#include "csmonctl/run.h"
+#include "csmonctl/run/run.h"
 
 static const char help[] =
 	"Usage: csmonctl record [-o DIR] [OPTIONS] -- COMMAND [ARGUMENT]...\n\n"

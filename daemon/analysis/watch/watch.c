@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-#include "analysis/watch.h"
+#include "analysis/watch/watch.h"
 
 #include <assert.h>
 #include <string.h>
@@ -8,7 +8,7 @@
 #include "util/text.h"
 #include "process/lineage.h"
 #include "process/resolve.h"
-#include "analysis/watch-calls.h"
+#include "analysis/watch/watch-calls.h"
 
 void watch_add_call(struct watch *watch, const struct watched_call *call)
 {

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-#include "analysis/thread-loop.h"
+#include "analysis/watch/thread-loop.h"
 
 #include "trace/syscalls.h"
 

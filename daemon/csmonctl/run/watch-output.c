@@ -1,12 +1,12 @@
 // SPDX-License-Identifier: MIT
-#include "csmonctl/watch-output.h"
+#include "csmonctl/run/watch-output.h"
 
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "util/log.h"
-#include "analysis/thread-watch.h"
+#include "analysis/watch/thread-watch.h"
 #include "output/summary-json.h"
 #include "output/watch-json.h"
 

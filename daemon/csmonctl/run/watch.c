@@ -8,8 +8,8 @@
 #include "process/procfs.h"
 #include "service/monitor.h"
 #include "csmonctl/csmonctl.h"
-#include "csmonctl/run.h"
-#include "csmonctl/watch-output.h"
+#include "csmonctl/run/run.h"
+#include "csmonctl/run/watch-output.h"
 
 static const char help[] =
 	"Usage: csmonctl watch (--function NAME | --thread NAME) [--over TIME] [OPTIONS]\n"

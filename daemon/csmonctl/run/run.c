@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-#include "csmonctl/run.h"
+#include "csmonctl/run/run.h"
 
 #include <poll.h>
 #include <signal.h>
