@@ -69,8 +69,8 @@ explain_fault() {
 	return 1
 }
 
-# first CONDITION: holds for the first cause, whose time is within a tenth of the fault's. The emulator's
-# interrupts and swaps are slow, and far slower on a busy host, so their time is no part of the fault.
+# first CONDITION: holds for the first cause, whose time is within a tenth of the fault's. A busy host
+# stalls the guest in cross-calls and in the module's swaps, which are then no part of the fault.
 first() {
 	holds --argjson ns "$INJECTED_NS" '
 		([.causes[] | select(.kind == "interrupt" or .detail == "no_trace" or

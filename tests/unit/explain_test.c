@@ -352,6 +352,28 @@ static void time_in_the_kernel_is_split_by_what_entered_it(void **state)
 	assert_cause(2, "interrupt 100 a>c by eth0");
 }
 
+static void explain_tick(uint64_t until_us, const char *words)
+{
+	strcpy(script.config.interrupts->name, "arch_timer");
+	running(7, 0);
+	handler(0, 210, SCHED_IRQ_ENTER);
+	handler(0, until_us, SCHED_IRQ_EXIT);
+	explain(100, 900, NULL, words);
+}
+
+static void timer_tick_counts_with_the_code_that_it_hit(void **state)
+{
+	explain_tick(290, "t7 on a+0:n @100 a+4:n Ia+8 @200 on a+8:n @300 a+12:n @900");
+	assert_cause(0, "running 800 a");
+	assert_int_equal(result.causes->ticks_ns, 100 * NSEC_PER_USEC);
+}
+
+static void long_timer_interrupt_is_a_cause_of_its_own(void **state)
+{
+	explain_tick(790, "t7 on a+0:n @100 a+4:n Ia+8 @200 on a+8:n @800 a+12:n @900");
+	assert_cause(0, "interrupt 600 a by arch_timer");
+}
+
 static void without_scheduling_records_a_sleep_is_part_of_its_system_call(void **state)
 {
 	explain(100, 910, NULL, BLOCKS_AT_110 RESUMES_AT_900);
@@ -599,6 +621,8 @@ int main(void)
 		TEST(thread_that_is_never_woken_stays_blocked_where_its_trace_ends),
 		TEST(thread_with_no_record_at_all_was_asleep),
 		TEST(time_in_the_kernel_is_split_by_what_entered_it),
+		TEST(timer_tick_counts_with_the_code_that_it_hit),
+		TEST(long_timer_interrupt_is_a_cause_of_its_own),
 		TEST(without_scheduling_records_a_sleep_is_part_of_its_system_call),
 		TEST(time_in_a_gap_is_unknown),
 		TEST(gap_on_another_cpu_leaves_a_wait_known),

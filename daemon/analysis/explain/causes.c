@@ -1,10 +1,14 @@
 // SPDX-License-Identifier: MIT
 /* Adds the pieces of an interval up to causes, and follows each wait to the threads behind it. */
+#include <string.h>
+
 #include "trace/syscalls.h"
 #include "analysis/explain/internal.h"
 
 /* Only a cause of at least one part in so many is searched for its loop and its fork. */
 #define COMPARED_PART 200
+/* Timer ticks that take more than one part in so many of the time on a CPU are a cause themselves. */
+#define TICKS_PART 3
 
 const char *const cause_kind_names[CAUSE_KINDS] = {
 	"running", "page_fault", "system_call", "interrupt", "blocked", "runnable", "unknown",
@@ -18,6 +22,7 @@ struct part {
 	const struct piece *piece;
 	uint32_t node; /* ROOT if unknown */
 	uint64_t ns, count;
+	bool tick; /* it is a timer interrupt, which counts with the code that it hit */
 };
 
 struct parts {
@@ -296,6 +301,8 @@ static void describe(const struct explainer *explainer, struct cause *cause, str
 				 .priority = span ? span->priority : PRIORITY_UNKNOWN };
 	for (size_t i = 0; i < parts.count; i++)
 		cause->count += parts.all[i].count;
+	for (size_t i = 0; i < parts.count; i++)
+		cause->ticks_ns += parts.all[i].tick ? parts.all[i].ns : 0;
 	if (part->kind == CAUSE_SYSTEM_CALL || part->kind == CAUSE_BLOCKED)
 		cause->call = call_of(explainer, part);
 	else if (part->kind == CAUSE_INTERRUPT)
@@ -433,11 +440,47 @@ static int by_time(const void *left, const void *right)
 	return COMPARE(b->ns, a->ns) ?: COMPARE(a->kind, b->kind);
 }
 
+static bool is_tick(const struct explainer *explainer, const struct part *part)
+{
+	const struct trace_config *config = explainer->tracker.analysis.config;
+
+	return part->kind == CAUSE_INTERRUPT &&
+	       !strcmp(trace_config_interrupt(config, (int32_t)part->key) ?: "", "arch_timer");
+}
+
+/* The timer ticks for as long as a thread runs, so without the code that it hit, it would not have. */
+static void charge_ticks(const struct explainer *explainer, struct parts parts)
+{
+	uint64_t ticks_ns = 0, on_cpu_ns = 0;
+
+	for (struct part *part = parts.all; part < parts.all + parts.count; part++) {
+		ticks_ns += is_tick(explainer, part) ? part->ns : 0;
+		on_cpu_ns += part->kind <= CAUSE_INTERRUPT ? part->ns : 0;
+	}
+	if (ticks_ns > on_cpu_ns / TICKS_PART)
+		return;
+	for (struct part *part = parts.all; part < parts.all + parts.count; part++) {
+		struct tally hit = { part->node };
+
+		while (explainer->facts[hit.node].kind == CAUSE_INTERRUPT)
+			hit.node = explainer->tracker.tree.nodes[hit.node].parent;
+		if (is_tick(explainer, part) && explainer->facts[hit.node].kind < CAUSE_INTERRUPT)
+			*part = (struct part){ explainer->facts[hit.node].kind,
+					       key_of(explainer, part->piece, &hit),
+					       0,
+					       part->piece,
+					       hit.node,
+					       part->ns,
+					       .tick = true };
+	}
+}
+
 void causes_list(struct explainer *explainer, struct explanation *explanation)
 {
 	struct parts parts = { 0 };
 
 	add_pieces(explainer, &parts, 0, explainer->pieces.nr_own);
+	charge_ticks(explainer, parts);
 	sort_parts(&parts);
 	for (struct parts rest = parts; rest.count;) {
 		struct parts alike = take_alike(&rest, SAME_CAUSE);

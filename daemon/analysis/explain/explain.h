@@ -90,6 +90,7 @@ struct cause {
 	enum cause_kind kind;
 	enum cause_detail detail;
 	uint64_t ns;
+	uint64_t ticks_ns; /* the part of that in the timer interrupts that hit it */
 	uint64_t count; /* faults, system calls, interrupts or waits */
 	const char *call; /* a constant: the system call, "page fault" or "trap"; or NULL */
 	int cpu; /* the one that it waited for; else -1 */

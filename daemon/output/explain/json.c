@@ -54,6 +54,8 @@ static void set_doing(json_t *json, const struct cause *cause)
 		json_set_text(json, "detail", detail_names[cause->detail]);
 	if (cause->call)
 		json_set_text(json, "system_call", cause->call);
+	if (cause->ticks_ns)
+		json_set_count(json, "ticks_ns", cause->ticks_ns);
 	if (cause->count)
 		json_set_count(json, "count", cause->count);
 	if (cause->cpu >= 0)

@@ -249,6 +249,9 @@ static void print_cause(const struct printer *printer, const struct cause *cause
 	print_chain(printer, cause);
 	if (in_full && cause->kind != CAUSE_INTERRUPT && cause->kind != CAUSE_RUNNABLE)
 		print_difference(printer, cause);
+	if (in_full && cause->ticks_ns > cause->ns / 50)
+		fprintf(printer->out, "%stimer ticks took %s of that", printer->line_break,
+			text_duration((double)cause->ticks_ns).s);
 }
 
 static void print_heading(FILE *out, const struct explanation *explanation)
