@@ -14,8 +14,8 @@
 static const char help[] =
 	"Usage: csmonctl record [-o DIR] [OPTIONS] -- COMMAND [ARGUMENT]...\n\n"
 	"Traces COMMAND and all that it starts into a snapshot, until the last of them\n"
-	"ends, and prints the path. It borrows the hardware from the service if that is\n"
-	"running, and pauses COMMAND whenever the disk falls behind. It needs root.\n\n"
+	"ends, and prints the path. It shares or borrows a running service's hardware,\n"
+	"and pauses COMMAND whenever the disk falls behind. It needs root.\n\n"
 	"  -o, --output DIR    A new directory (default: in " DEFAULT_STATE_DIR "/snapshots)\n"
 	"  --cpus LIST         Such as 0-3,6 (default all)\n"
 	"  --levels WHICH      user, kernel or both (default user)\n"
