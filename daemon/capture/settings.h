@@ -28,7 +28,7 @@ struct capture_settings {
 	uint64_t loan_size;
 	uint32_t timestamp_cycles;
 	bool sched;
-	bool spares_isolated;
+	bool spares_isolated, traces_own_program;
 	bool traces_all; /* the filter only marks the processes that it chooses */
 };
 

@@ -75,8 +75,11 @@ own_frames() {
 	found=$(jq -r "[$stack"'.frames[] | select(.file // "" | endswith("/fatal.cpp")) |
 		"\(.short_name):\(.line) "] | add // ""' "$JSON")
 	echo "expected $expected, and found $found"
-	# A busy host can make a swap of the ETR too long to join across. Outer frames are then missing.
-	if [ "$board" = nano ] && holds "$stack.complete == false and .gaps.swap > 0" > /dev/null; then
+	# A busy host can make a swap of the ETR too long to join across, or leave no budget to keep a
+	# sleeper's earlier runs. Outer frames are then missing, and must be marked so.
+	if [ "$board" = nano ] && holds "$stack.complete == false and
+		(.gaps.swap > 0 or $stack.state == \"blocked\")" > /dev/null; then
+		[ -n "$found" ]
 		[[ $expected == "$found"* ]]
 	else
 		[ "$expected" = "$found" ]

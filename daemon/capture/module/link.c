@@ -391,7 +391,8 @@ int module_configure(struct module *module, const struct source_request *request
 	CLEANUP(own_programs_close) struct own_programs own = own_programs_open();
 
 	if (!message || put_settings(message, request) ||
-	    put_array(message, CSMON_A_PROGRAMS, own.fds, own.count, sizeof(*own.fds)) ||
+	    put_array(message, CSMON_A_PROGRAMS, own.fds,
+		      request->traces_own_program ? 0 : own.count, sizeof(*own.fds)) ||
 	    put_memory(message, request, module->loan_rate) ||
 	    put_array(message, CSMON_A_PORTS, ports, nr_ports, sizeof(*ports)))
 		return fail(ENOMEM, "the capture settings do not fit a netlink message");

@@ -158,6 +158,7 @@ static int measure(struct cost_report *report, const sigset_t *interrupts)
 	if (signals < 0)
 		return fail_errno("cannot wait for signals: %m");
 	settings_init(&bench.settings);
+	bench.settings.traces_own_program = true;
 	err = choose_cpus(&bench.settings.cpus, &report->quality);
 	/* Before the lease, which the child must not inherit. */
 	err = err ?: workload_start(&bench.settings.cpus, &workload);

@@ -154,6 +154,7 @@ int doctor_run_loop(struct diagnosis *diagnosis, struct loop *loop)
 	settings.swap = loop->source == SOURCE_MODULE ? SWAP_QUIESCED : SWAP_FREE;
 	settings.max_stall_ns = CSMON_STALL_MAX;
 	settings.spares_isolated = false;
+	settings.traces_own_program = true;
 	settings.cpus = loop->cpus;
 	settings.pids[settings.nr_pids++] = child;
 	err = child < 0 ? fail_errno("cannot fork: %m") : session_open(&settings, NULL, &session);
