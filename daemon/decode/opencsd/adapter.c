@@ -177,6 +177,8 @@ static void pass_on(struct walk *walk, const struct packet *packet, const uint8_
 	if (packet->kind == PACKET_ATOMS && !session->addressed && !etm_config->speculates)
 		return;
 	track_address(session, packet, etm_config->speculates);
+	session->has_id |= packet->has_context && packet->context.has_id;
+	session->has_vmid |= packet->has_context && packet->context.has_vmid;
 	verdict = workaround_packet(&session->workarounds, etm_config, packet);
 	if (verdict == VERDICT_TOO_OLD ||
 	    (packet->kind == PACKET_CYCLES && etm_config->speculates && etm_config->cycles_commit &&

@@ -264,6 +264,8 @@ ocsd_datapath_resp_t callback_take(const void *context, ocsd_trc_index_t index, 
 	if (type == OCSD_GEN_TRC_ELEM_PE_CONTEXT) {
 		struct context signals = callback_context(&element->context);
 
+		signals.has_id &= session->has_id || !walk->stream->etm4;
+		signals.has_vmid &= session->has_vmid || !walk->stream->etm4;
 		walk_context(walk, &signals);
 	}
 	if (!walk->muted)

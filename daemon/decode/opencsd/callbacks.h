@@ -9,6 +9,8 @@
 
 /* What is known about the run of trace that an OpenCSD decoder has been fed. */
 struct session {
+	/* An ETMv4 packet has given these.  Until then the library has those from before its reset. */
+	bool has_id, has_vmid;
 	bool busy; /* within a call into the tree */
 	bool failed; /* the trace is bad, and the session must end */
 	bool in_exception; /* an exception packet waits for its address, or is being followed */
