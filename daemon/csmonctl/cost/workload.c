@@ -147,7 +147,6 @@ static void run_loop(struct workload_shared *shared)
 	shared->nr_wakeups = count;
 }
 
-/* The module traces no process called csmonctl, so take another name. */
 static __attribute__((noreturn)) void run_child(struct workload_shared *shared,
 						const cpu_set_t *cpus, pid_t parent)
 {

@@ -28,7 +28,7 @@ static __attribute__((noinline)) void doctor_callee(void)
 
 static void (*volatile callee)(void) = doctor_callee;
 
-/* The module traces no process called csmonctl, so take another name.  A byte on @go starts it. */
+/* A byte on @go starts it. */
 static __attribute__((noreturn)) void run_child(int go, const struct loop *loop)
 {
 	char word;
