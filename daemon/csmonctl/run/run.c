@@ -76,10 +76,8 @@ static void keep_on_traced_cpus(const struct run *run)
 	if (!is_about_command(run) || sched_getaffinity(command, sizeof(allowed), &allowed))
 		return;
 	traced = allowed;
-	for (size_t i = 0; i < config->nr_untraced; i++) {
-		if (!config->untraced[i].left_out)
-			CPU_CLR(config->untraced[i].cpu, &traced);
-	}
+	for (size_t i = 0; i < config->nr_untraced; i++)
+		CPU_CLR(config->untraced[i].cpu, &traced);
 	if (CPU_COUNT(&traced) && !CPU_EQUAL(&traced, &allowed) &&
 	    !sched_setaffinity(command, sizeof(traced), &traced))
 		log_info("%s runs on the %d of its %d CPUs that can be traced", run->command_name,
