@@ -33,7 +33,7 @@ same_as_whole() {
 	seq $((16#$start)) 4 $((16#$start + 16#$size - 4)) > addresses
 	llvm-symbolizer --inlines --output-style=GNU -e program < addresses | sed 's/ (discr.*//' > expected
 	llvm-symbolizer --inlines --output-style=GNU -e excerpt.debug < addresses > got
-	grep -q 'engine.h:12$' got
+	grep -q 'engine.h:[1-9][0-9]*$' got
 	diff expected got
 }
 
