@@ -97,8 +97,12 @@ names_long_loop() {
 	first '.loop | .count > 100 and .usual_count >= 3 and .usual_count <= 5'
 }
 
+# The program's clock also counts the loop that touches the pages, which is a cause of its own.
 names_page_faults() {
 	explain_fault "$1" faults
+	INJECTED_NS=$(jq --argjson ns "$INJECTED_NS" '$ns - ([.causes[] |
+		select(.kind == "running" and (.path | index(["Map::grow"]))) | .ns] | add // 0)' "$JSON")
+	holds '.causes[0].ns > 0.7 * .total_ns'
 	first '.kind == "page_fault" and has_frame("Map::grow") and .count > 500 and .unusual'
 }
 
