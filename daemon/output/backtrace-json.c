@@ -10,7 +10,9 @@
 
 static void set_address(json_t *json, const char *key, bool known, uint64_t address)
 {
-	json_object_set_new(json, key, known ? json_sprintf("0x%" PRIx64, address) : json_null());
+	CLEANUP(free) char *text = known ? xasprintf("0x%" PRIx64, address) : NULL;
+
+	json_set_text(json, key, text);
 }
 
 static void set_known(json_t *json, const char *key, uint64_t count)
