@@ -62,6 +62,7 @@ explain_fault() {
 		if jq -e --argjson ns "$end_ns" '.trigger | .start_ns < $ns and $ns < .end_ns' \
 			"$SNAPSHOT/csmon.json" > /dev/null; then
 			explain "$SNAPSHOT"
+			INJECTED_NS=$(jq "if .cut then .total_ns else $INJECTED_NS end" "$JSON")
 			return
 		fi
 	done

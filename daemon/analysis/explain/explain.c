@@ -284,6 +284,7 @@ int explainer_conclude(struct explainer *explainer, struct explanation *explanat
 	*explanation = (struct explanation){
 		.subject = request->subject,
 		.unfinished = request->unfinished,
+		.cut = request->cut,
 		.start_ns = explainer->time.from_ns,
 		.end_ns = explainer->time.until_ns,
 		.has_records = explainer->log.time.until_ns,

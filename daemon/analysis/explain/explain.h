@@ -22,6 +22,7 @@ struct explain_request {
 	enum subject subject;
 	const char *function; /* lent; see image_find_function() */
 	bool unfinished; /* it was still going on at @until_ns */
+	bool cut; /* a gap hides its start or its end */
 	bool brief; /* counts no jumps, and compares with fewer calls */
 };
 
@@ -108,7 +109,7 @@ struct cause {
 struct explanation {
 	struct thread_info thread;
 	enum subject subject;
-	bool unfinished;
+	bool unfinished, cut;
 	uint64_t start_ns, end_ns;
 	uint64_t usual_ns; /* the median */
 	size_t nr_usual; /* the calls or cycles before it that were compared */

@@ -27,6 +27,7 @@ static int ask_for_trigger(const struct trigger *trigger, struct explain_request
 	request->until_ns = trigger->end_ns;
 	if (watch_parse_detail(trigger->detail ?: "", function, &request->unfinished))
 		request->subject = *function ? SUBJECT_CALL : SUBJECT_CYCLE;
+	request->cut = strstr(trigger->detail ?: "", " took at least ");
 	request->function = *function;
 	return 0;
 }

@@ -124,6 +124,7 @@ json_t *explanation_json(const struct explanation *explanation)
 		json_object_set_new(json, "usual_ns", json_null());
 	json_set_count(json, "usual_count", explanation->nr_usual);
 	json_object_set_new(json, "unfinished", json_boolean(explanation->unfinished));
+	json_object_set_new(json, "cut", json_boolean(explanation->cut));
 	for (size_t i = 0; i < explanation->nr_causes; i++)
 		json_array_append_new(causes, cause_json(&explanation->causes[i]));
 	json_object_set_new(json, "causes", causes);

@@ -264,7 +264,7 @@ static void print_heading(FILE *out, const struct explanation *explanation)
 	else if (explanation->unfinished)
 		fprintf(out, " had taken %s, and had not ended", took.s);
 	else
-		fprintf(out, " took %s", took.s);
+		fprintf(out, " took %s%s", explanation->cut ? "at least " : "", took.s);
 	if (explanation->nr_usual == 1)
 		fprintf(out, "; the %s before it took %s", unit_of(explanation),
 			text_duration((double)explanation->usual_ns).s);
