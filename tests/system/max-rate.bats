@@ -9,14 +9,15 @@ load report
 
 setup_file() {
 	board_boot --board "${STROBE_BOARD:-nano}" <<- 'EOF'
-		# Under this name jq is left out of the trace.
-		cp /usr/bin/jq /tmp/csmonctl
-		stats() { /tmp/csmonctl "$1" /run/csmon/stats.json; }
 		configure() {
 			printf '%s\n' '[capture]' 'swap = quiesced' "max_rate = $1" '[history]' 'size = 8M' \
 				> /etc/csmon/csmond.conf
 		}
-		history_is_long() { [ "$(stats .history_ms)" -gt "$long_ms" ]; }
+		# Not by jq, which would be heavy enough to be strobed.
+		history_is_long() {
+			[[ $(grep -o '"history_ms": *[0-9]*' /run/csmon/stats.json) =~ [0-9]+ ]] &&
+				[ "${BASH_REMATCH[0]}" -gt "$long_ms" ]
+		}
 		# Keeps the next stats.json.
 		keep() {
 			local before line
@@ -44,8 +45,8 @@ setup_file() {
 		done
 		sleep 3
 		keep unstrobed
-		stats '.windows["1s"] | .bytes.captured / .seconds / 10 | floor' > max-rate
-		long_ms=$(/tmp/csmonctl '.history_ms * 3 | floor' unstrobed.json)
+		jq '.windows["1s"] | .bytes.captured / .seconds / 10 | floor' unstrobed.json > max-rate
+		long_ms=$(jq '.history_ms * 3 | floor' unstrobed.json)
 		configure "$(< max-rate)"
 		csmonctl reload
 		sleep 1
