@@ -192,9 +192,10 @@ static int avoid_traced_cpus(struct perf_source *perf)
 				    "with one CPU the perf source would trace csmon itself; "
 				    "set capture.pid, .comm or .cgroup");
 		CPU_SET(units->units[last].stream.cpu, &spare);
-		perf_source_untraced(perf, units->units[last].stream.cpu,
-				     "the perf source keeps it for csmon itself; a process filter "
-				     "traces every CPU");
+		perf_source_untraced(
+			perf, units->units[last].stream.cpu,
+			"the perf source keeps it for csmon itself; a process filter, or "
+			"`watch --only`, traces every CPU");
 		memmove(&units->units[last], &units->units[last + 1],
 			(--units->count - last) * sizeof(*units->units));
 	}

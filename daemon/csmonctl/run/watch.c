@@ -257,10 +257,50 @@ static int start_monitor(struct watching *w)
 	return 0;
 }
 
+/* Whether its affinity leaves it only CPUs that are not traced. */
+static bool is_out_of_sight(const struct session *session, int32_t tid)
+{
+	const struct trace_config *config = &session->source->config;
+	cpu_set_t allowed;
+
+	if (sched_getaffinity(tid, sizeof(allowed), &allowed))
+		return false;
+	for (size_t i = 0; i < config->nr_untraced; i++)
+		CPU_CLR(config->untraced[i].cpu, &allowed);
+	return !CPU_COUNT(&allowed);
+}
+
+struct sighting {
+	const struct session *session;
+	struct task_selector tasks;
+	bool misses_one;
+};
+
+static void sight(void *context, const struct thread_info *thread, uint64_t exit_ns)
+{
+	struct sighting *sighting = context;
+
+	sighting->misses_one |= exit_ns == TIME_NEVER && task_matches(&sighting->tasks, thread) &&
+				is_out_of_sight(sighting->session, thread->tid);
+}
+
 /*
  * With no process filter, the perf source leaves a CPU untraced for csmon.  A command is kept off
- * that, but a running process could make its calls there.
+ * that if it can be, but a running process could make its calls there, or be pinned to it.
  */
+static bool would_miss_its_own(const struct watching *w, const struct trigger_rule *rule)
+{
+	struct sighting sighting = { w->run.session };
+
+	if (!w->config.capture.traces_all || strcmp(sighting.session->source->name, "perf") != 0)
+		return false;
+	if (!settings_pick_processes(&w->config.capture))
+		return is_out_of_sight(sighting.session, sighting.session->command);
+	settings_selector(&w->config.capture, &sighting.tasks);
+	addr_spaces_each_thread(sighting.session->spaces, 0, sight, &sighting);
+	return *rule->function || sighting.misses_one;
+}
+
 static int open_capture(struct watching *w, struct trigger_rule *rule)
 {
 	struct capture_settings *capture = &w->config.capture;
@@ -268,15 +308,18 @@ static int open_capture(struct watching *w, struct trigger_rule *rule)
 
 	w->run.borrowing.needed = &rule->tasks;
 	err = run_open(&w->run, capture, w->argv);
-	if (err || w->argv || !*rule->function || !capture->traces_all ||
-	    strcmp(w->run.session->source->name, "perf") != 0)
+	if (err || !would_miss_its_own(w, rule))
 		return err;
+	log_info("tracing only what is watched, since the perf source could not trace all its CPUs "
+		 "otherwise");
 	run_close(&w->run);
 	run_init(&w->run);
 	rule->tasks = (struct task_selector){ 0 };
+	if (*rule->thread)
+		settings_selector(capture, &rule->tasks);
 	capture->traces_all = w->output.skips_others = false;
 	capture->source = SOURCE_PERF;
-	return run_open(&w->run, capture, NULL);
+	return run_open(&w->run, capture, w->argv);
 }
 
 static int watch(struct watching *w)
