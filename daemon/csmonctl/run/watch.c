@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: MIT
 /* `csmonctl watch`: the service's monitor, with one [watch] rule and no budget. */
+#include <signal.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include "util/parse.h"
@@ -304,7 +306,7 @@ static bool would_miss_its_own(const struct watching *w, const struct trigger_ru
 static int open_capture(struct watching *w, struct trigger_rule *rule)
 {
 	struct capture_settings *capture = &w->config.capture;
-	int err;
+	int err, niceness = getpriority(PRIO_PROCESS, 0);
 
 	w->run.borrowing.needed = &rule->tasks;
 	err = run_open(&w->run, capture, w->argv);
@@ -314,6 +316,9 @@ static int open_capture(struct watching *w, struct trigger_rule *rule)
 		 "otherwise");
 	run_close(&w->run);
 	run_init(&w->run);
+	/* The command is started anew, and must not inherit what the first capture has set. */
+	setpriority(PRIO_PROCESS, 0, niceness);
+	signal(SIGXFSZ, SIG_DFL);
 	rule->tasks = (struct task_selector){ 0 };
 	if (*rule->thread)
 		settings_selector(capture, &rule->tasks);
