@@ -8,9 +8,7 @@ load report
 
 setup_file() {
 	board_boot --timeout 400 <<- 'EOF'
-		# Under this name jq is left out of the trace, which it would flood.
-		cp /usr/bin/jq /tmp/csmonctl
-		stats_show() { [ "$(/tmp/csmonctl "$1" /run/csmon/stats.json)" = true ]; }
+		stats_show() { [ "$(jq "$1" /run/csmon/stats.json)" = true ]; }
 		# Processes rank by run time, so these start none that would outrank the planner.
 		mkfifo /tmp/never
 		sleep() { read -rt "$1" <> /tmp/never || true; }
@@ -87,7 +85,7 @@ setup_file() {
 		step reload-kept csmonctl snapshot -o kept
 		configure '[capture]' 'comm = planner' 'range = plan_route'
 		step reload systemctl reload csmond
-		await stats_show '.history_ms > 500'
+		await stats_show '[.windows["1s"].functions[].name] == ["plan_route"]'
 		step filtered csmonctl snapshot -o filtered
 		kill $planner
 		restart
@@ -200,7 +198,7 @@ succeeds() {
 	holds '.state == "tracing" and .gaps.sink_stop == 1'
 }
 
-@test "a reload applies a filter, and a wrong one changes nothing" {
+@test "a reload applies a filter and keeps the history, and a wrong one changes nothing" {
 	board_step reload-unknown
 	[ "$status" -ne 0 ]
 	board_step journal
@@ -210,7 +208,7 @@ succeeds() {
 	succeeds reload
 	succeeds filtered
 	report "$SHARE/filtered"
-	holds '[.functions[].name] == ["plan_route"]'
+	holds 'calls("plan_route") > 0 and calls("relax_cell") > 0 and .gaps.sink_stop > 0'
 }
 
 @test "a filter on code waits for its process, and follows it to a new address" {
