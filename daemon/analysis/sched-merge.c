@@ -126,7 +126,9 @@ uint64_t sched_merge_add(struct sched_merge *merge, const struct record *record)
 
 	if (*end_ns && batch->start_ns > *end_ns)
 		add_loss(merge, batch->cpu, MAX(*end_ns, merge->now_ns), batch->start_ns);
-	*end_ns = batch->end_ns;
+	/* Ahead of its records, a snapshot has each sleeper's last switch in a batch of 1 ns. */
+	if (*end_ns || batch->end_ns - batch->start_ns != 1)
+		*end_ns = batch->end_ns;
 	merge->end_ns = MAX(merge->end_ns, batch->end_ns);
 	if (batch->count)
 		record_list_add(&merge->batches, record);
