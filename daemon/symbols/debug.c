@@ -114,7 +114,7 @@ struct image *image_own_debug(struct image *image)
 /* @path is the holder's own within @root, or NULL. */
 static void find_shared(struct image *holder, const char *root, const char *path)
 {
-	char id[BUILD_ID_TEXT_SIZE];
+	char id[BUILD_ID_TEXT_SIZE] = "";
 	CLEANUP(free) char *link = image_debug(holder) ? NULL : read_shared_link(holder, id);
 	const char *slash = path ? strrchr(path, '/') : NULL;
 	struct image *found;
