@@ -206,7 +206,7 @@ static void crowd_out(struct csmon_sink *sink, struct csmon_cpu *self)
 	csmon_hold_kick(sink, self);
 }
 
-/* Only a guest's CPU may wait for as long as guests allow, and only if no other CPU waits for it. */
+/* Only a guest's CPU may wait as long as guests allow, and only if no other CPU waits for it. */
 static bool may_wait_for_guests(const struct csmon_sink *sink, const struct csmon_cpu *self)
 {
 	return self && self->guest && !sink->caller_spins;

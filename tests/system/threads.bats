@@ -23,13 +23,13 @@ has_threads() {
 
 @test "each of the service's threads has a name" {
 	serve_with_pool
-	eventually has_threads 'csmon-copy csmon-decode csmon-pool csmon-pool csmon-save csmond'
+	eventually has_threads 'csmon-copy csmon-decode csmon-pool csmon-pool csmon-save csmon-user csmond'
 }
 
 @test "no thread but the main one keeps more than CAP_CHOWN and CAP_DAC_OVERRIDE" {
 	[ "$(id -u)" -eq 0 ] || skip "only root has capabilities to give up"
 	serve_with_pool
-	eventually has_threads 'csmon-copy csmon-decode csmon-pool csmon-pool csmon-save csmond'
+	eventually has_threads 'csmon-copy csmon-decode csmon-pool csmon-pool csmon-save csmon-user csmond'
 	for task in "/proc/$DAEMON"/task/*; do
 		[ "${task##*/}" != "$DAEMON" ] || continue
 		eventually grep -qE $'^CapPrm:\t0*3$' "$task/status"

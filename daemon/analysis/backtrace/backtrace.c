@@ -223,7 +223,7 @@ static void list_candidates(struct backtrace *backtrace, struct candidates *list
 		}
 		c->crash_ns = state_crash(backtrace, c->thread, c->exit_ns, &c->signal);
 	}
-	if (list->count)
+	if (list->all)
 		qsort(list->all, list->count, sizeof(*list->all), compare_candidates);
 }
 

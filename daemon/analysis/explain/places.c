@@ -203,7 +203,8 @@ void places_describe(const struct explainer *explainer, struct cause *cause, uin
 							       origin;
 		}
 	}
-	trim(path, origins);
+	if (origins)
+		trim(path, origins);
 }
 
 /* The number is in x8, where all but syscall() put it by a MOVZ shortly before. */

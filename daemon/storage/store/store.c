@@ -322,13 +322,12 @@ static bool equals_file(int fd, void *other)
 
 void store_share_files(const struct atomic_dir *dir)
 {
-	CLEANUP(free) char *parent = strndup(dir->path, strrchr(dir->path, '/') - dir->path);
+	CLEANUP(free)
+	char *parent = xasprintf("%.*s", (int)(strrchr(dir->path, '/') - dir->path), dir->path);
 	CLEANUP(closedir) DIR *entries = opendir(dir->aside);
 	CLEANUP(survey_clear) struct survey survey = { 0 };
 	const struct dirent *entry;
 
-	if (!parent)
-		out_of_memory();
 	survey_take(&survey, parent);
 	while (entries && (entry = readdir(entries))) {
 		CLEANUP(close) int fd = file_open_regular(dir->dir, entry->d_name, O_NOFOLLOW);

@@ -7,6 +7,10 @@
 
 static int samples[SAMPLES];
 
+int step(int round, int mode);
+int even_step(int round);
+int odd_step(int round);
+
 static inline int clamp(int value, int limit)
 {
 	if (value > limit)
@@ -29,6 +33,7 @@ __attribute__((noinline)) static void refill(unsigned int seed)
 		samples[i] = rand_r(&seed) % 400 - 200; /* 64 calls */
 }
 
+/* NOLINTNEXTLINE(misc-no-recursion) */
 __attribute__((noinline)) static int fibonacci(int n)
 {
 	return n < 2 ? n : fibonacci(n - 1) ^ fibonacci(n - 2);
