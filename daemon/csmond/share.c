@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "util/log.h"
+#include "process/lineage.h"
 #include "process/procfs.h"
 #include "capture/share/extract.h"
 #include "capture/share/sender.h"
@@ -95,6 +96,7 @@ static int admit_guests(struct share *share)
 			continue;
 		guests.pids[guests.nr_pids++] = pid;
 		sender_add_guest(share->sender, pid);
+		addr_spaces_add_guest(session->spaces, pid);
 		addr_spaces_each_thread(session->spaces, pid, add_guest, share->sender);
 	}
 	monitor_set_tap(share->service->monitor,

@@ -54,6 +54,7 @@ struct thread_info {
 	char comm[COMM_SIZE]; /* printable */
 	char process_comm[COMM_SIZE]; /* that of the process's main thread */
 	bool chosen; /* by the PIDs or names of the capture's filter, or it has none: see lineage.h */
+	bool outsider; /* it is traced only as a guest */
 };
 
 struct addr_spaces;

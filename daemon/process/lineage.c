@@ -139,6 +139,8 @@ bool addr_spaces_follow(struct addr_spaces *spaces, const struct task_selector *
 	if (old->nr_pids != filter->nr_pids || strcmp(old->comm, filter->comm) != 0 ||
 	    memcmp(old->pids, filter->pids, filter->nr_pids * sizeof(*old->pids)) != 0)
 		change_slots(spaces, filter);
+	for (struct process *p = spaces->processes; p; p = p->next)
+		p->reasons.outsider &= !strcmp(old->cgroup, filter->cgroup);
 	spaces->lineage->filter = *filter;
 	pthread_rwlock_unlock(&spaces->lock);
 	return had_one;
@@ -200,6 +202,17 @@ bool addr_spaces_chooses(struct addr_spaces *spaces, int32_t tid, uint64_t time_
 	addr_spaces_peek_thread(spaces, tid, time_ns, &thread);
 	return !cgroup ||
 	       proc_agrees(cgroup, thread.pid == TID_UNKNOWN ? tid : thread.pid, thread.chosen);
+}
+
+void addr_spaces_add_guest(struct addr_spaces *spaces, int32_t pid)
+{
+	struct process *process = addr_spaces_process(spaces, pid);
+
+	if (!process || addr_spaces_chooses(spaces, pid, now_ns()))
+		return;
+	pthread_rwlock_wrlock(&spaces->lock);
+	process->reasons.outsider = true;
+	pthread_rwlock_unlock(&spaces->lock);
 }
 
 static int by_pid(const void *a, const void *b)

@@ -27,6 +27,8 @@ bool addr_spaces_followed(struct addr_spaces *spaces, int32_t pid);
 bool process_is_chosen(const struct addr_spaces *spaces, const struct process *process);
 /* The same, from any thread, for the one that had @tid at @time_ns. */
 bool addr_spaces_chooses(struct addr_spaces *spaces, int32_t tid, uint64_t time_ns);
+/* Unless the filter chooses the living process @pid, it and its later children are outsiders. */
+void addr_spaces_add_guest(struct addr_spaces *spaces, int32_t pid);
 /* Whether all of @process is chosen by its PID or through an ancestor, whatever its name. */
 bool process_is_selected(const struct addr_spaces *spaces, const struct process *process);
 

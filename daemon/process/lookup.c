@@ -207,6 +207,7 @@ static void describe(const struct addr_spaces *spaces, const struct thread *thre
 		     struct thread_info *info)
 {
 	info->chosen = lineage_chooses(spaces->lineage, thread);
+	info->outsider = thread->process->reasons.outsider && !info->chosen;
 	info->pid = thread->process->pid;
 	info->tid = thread->tid;
 	info->born_ns = thread->life.from_ns;

@@ -11,6 +11,7 @@
 /* The PIDs and names of a filter through which a process is chosen: see lineage.c. */
 struct reasons {
 	uint64_t pids, names;
+	bool outsider; /* see addr_spaces_add_guest() */
 };
 
 struct thread {

@@ -121,7 +121,8 @@ prints_text() {
 	[ "$status" -eq 0 ]
 	[[ ${lines[0]} == "control_step took 1."*"not running 1."* ]]
 	[[ ${lines[1]} == "  -> /var/lib/csmon/snapshots/"*-auto-watch ]]
-	[[ ${lines[3]} == "  calls 20000  timed 100% "*" slow 1" ]]
+	[[ ${lines[2]} == *"% blocked in "*wait_for_sensor* ]]
+	[[ ${lines[4]} == "  calls 20000  timed 100% "*" slow 1" ]]
 }
 
 @test "watch's text output names the slow call and its snapshot" {

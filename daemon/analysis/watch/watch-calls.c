@@ -53,7 +53,7 @@ static uint32_t selecting(const struct watcher *watcher, const struct thread_inf
 	uint32_t mask = 0;
 
 	for (size_t i = 0; i < watcher->count; i++) {
-		if (watcher->watches[i]->names &&
+		if (watcher->watches[i]->names && !thread->outsider &&
 		    task_matches(&watcher->watches[i]->options.tasks, thread))
 			mask |= 1U << i;
 	}
