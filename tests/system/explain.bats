@@ -103,7 +103,9 @@ setup_file() {
 	printf damaged | dd of="$copy/trace-$run.bin" bs=1 seek="$offset" conv=notrunc status=none
 	csmonctl explain --json "$copy" > "$JSON" || [ $? -eq 1 ]
 	holds '(.causes | map(.ns) | add) == .total_ns and (.exact | not)'
-	holds --argjson ns "$ns" '[.causes[] | select(.kind == "unknown") | .ns] | add >= 0.95 * $ns'
+	# The scheduling records still show the interrupts in that time.
+	holds --argjson ns "$ns" 'def of(kind): [.causes[] | select(.kind == kind) | .ns] | add;
+		of("unknown") >= 0.5 * $ns and of("running") <= .total_ns - 0.9 * $ns'
 }
 
 @test "any interval of any thread can be explained" {
