@@ -310,10 +310,13 @@ static int open_capture(struct watching *w, struct trigger_rule *rule)
 
 	w->run.borrowing.needed = &rule->tasks;
 	err = run_open(&w->run, capture, w->argv);
-	if (err || !would_miss_its_own(w, rule))
+	/* Nor can it quiesce a shared sink. */
+	if (err ? err != -ENOTSUP || !capture->traces_all : !would_miss_its_own(w, rule))
 		return err;
-	log_info("tracing only what is watched, since the perf source could not trace all its CPUs "
+	log_info("tracing only what is watched, since the perf source would miss some of it "
 		 "otherwise");
+	if (!err)
+		capture->source = SOURCE_PERF;
 	run_close(&w->run);
 	run_init(&w->run);
 	/* The command is started anew, and must not inherit what the first capture has set. */
@@ -323,7 +326,6 @@ static int open_capture(struct watching *w, struct trigger_rule *rule)
 	if (*rule->thread)
 		settings_selector(capture, &rule->tasks);
 	capture->traces_all = w->output.skips_others = false;
-	capture->source = SOURCE_PERF;
 	return run_open(&w->run, capture, w->argv);
 }
 
