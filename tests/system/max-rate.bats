@@ -13,7 +13,6 @@ setup_file() {
 			printf '%s\n' '[capture]' 'swap = quiesced' "max_rate = $1" '[history]' 'size = 8M' \
 				> /etc/csmon/csmond.conf
 		}
-		# Not by jq, which would be heavy enough to be strobed.
 		history_is_long() {
 			[[ $(grep -o '"history_ms": *[0-9]*' /run/csmon/stats.json) =~ [0-9]+ ]] &&
 				[ "${BASH_REMATCH[0]}" -gt "$long_ms" ]
@@ -103,7 +102,9 @@ shares_hold() {
 	JSON=$SHARE/unstrobed.json
 	holds '.strobed_instructions == 0'
 	JSON=$SHARE/after.json
-	holds '[.processes[] | select(.strobed).comm] == ["flood", "flood", "flood"] and (.exact | not)'
+	# This test's own polling comes in heavy bursts.
+	holds '[.processes[] | select(.strobed).comm] - ["grep", "sleep", "bash"] ==
+		["flood", "flood", "flood"] and (.exact | not)'
 	# Unless the host has stalled the decoder for a second, which the process's share then shows.
 	holds '(.processes[] | select(.comm == "light").share_decoded) as $share |
 		.functions[] | select(.name == "straight_line") | debug |
