@@ -69,6 +69,7 @@ guest() {
 	taskset -c 2 null-crash
 	await has_crash
 	cp -r "$(has_crash)" crash
+	await grep -q 'ran untraced' /run/csmon/stats.json
 	step stats cat /run/csmon/stats.json
 	step sudo-snapshot as_sudo csmonctl snapshot -o /tmp/sudo-snapshot
 	systemctl stop csmond
