@@ -108,12 +108,12 @@ by_id() {
 	source-frames motor < all > whole
 	cp motor first
 	cp motor second
-	dwz -m shared -M ../shared first second
+	dwz -m common -M ../common first second
 	mkdir bin
 	mv first bin
 	diff whole <(source-frames "$PWD/bin/first" / < all)
 
-	mv shared "$(by_id shared)"
+	mv common "$(by_id common)"
 	aarch64-linux-gnu-objcopy --only-keep-debug bin/first "$(by_id motor)"
 	aarch64-linux-gnu-strip -o stripped motor
 	diff whole <(source-frames stripped root < all)
