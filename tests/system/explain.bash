@@ -72,9 +72,12 @@ explain_fault() {
 
 # first CONDITION: holds for the first cause, whose time is within a tenth of the fault's. A busy host
 # stalls the guest in cross-calls and in the module's swaps, which are then no part of the fault.
+# Nor is a wait for the CPU, in a fault that computes.
 first() {
 	holds --argjson ns "$INJECTED_NS" '
+		(.causes[0].kind | IN("running", "page_fault")) as $needs_cpu |
 		([.causes[] | select(.kind == "interrupt" or .detail == "no_trace" or
+			$needs_cpu and .kind == "runnable" or
 			.detail == "timer_late" and .by.name == "idle") | .ns] | add // 0) as $stalled |
 		.causes[0].ns | . > 0.9 * ($ns - $stalled) and . < 1.1 * $ns and . > 0.5 * $ns'
 	holds 'def has_frame(f): .path | index([f]) != null; .causes[0] | '"$1"
