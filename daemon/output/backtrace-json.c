@@ -93,7 +93,7 @@ static json_t *thread_json(const struct thread_backtrace *thread, struct quality
 	json_t *json = json_pack("{si si ss ss ss}", "pid", thread->who.pid, "tid", thread->who.tid,
 				 "comm", thread->who.comm, "process", thread->who.process_comm,
 				 "state", states[thread->state]);
-	json_t *thrown = thread->thrown.depth ? json_object() : json_null();
+	json_t *thrown = thread->throwing ? json_object() : json_null();
 	bool outdated = thread->outdated && thread->stack.depth;
 
 	json_set_text(json, "signal", thread->signal);
@@ -105,7 +105,7 @@ static json_t *thread_json(const struct thread_backtrace *thread, struct quality
 	set_stack(json, &thread->stack, quality);
 	if (outdated)
 		json_object_set_new(json, "complete", json_false());
-	if (thread->thrown.depth)
+	if (thread->throwing)
 		set_stack(thrown, &thread->thrown, quality);
 	json_object_set_new(json, "thrown", thrown);
 	return json;

@@ -22,6 +22,9 @@ void script_init(struct script *script, struct analysis *analysis, struct timeli
 
 		image_add_symbol(script->image, i * FUNCTION_SIZE, (i + 1) * FUNCTION_SIZE,
 				 *letter == 'q' ? "longjmp" :
+				 *letter == 'm' ? "__cxa_throw" :
+				 *letter == 'r' ? "__cxa_begin_catch" :
+				 *letter == 'o' ? "__cxa_end_catch" :
 				 *letter == 'x' ? "setjmp" :
 				 *letter == 'y' ? "_Unwind_Resume" :
 						  letter);

@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * Events of a made-up program, written as words.  Its functions are named by letters, and each has
- * 256 bytes: q is longjmp, x is setjmp, y is _Unwind_Resume, and z is a stub with no name.
+ * 256 bytes: q is longjmp, x is setjmp, y is _Unwind_Resume, and z is a stub with no name.  m, r and o
+ * throw an exception, begin to catch it, and end that.
  *
  *	a+8:c	one instruction at byte 8 of a, which is a taken call; or j(ump), i(ndirect jump),
  *		r(eturn), e(xception return), n(o branch)

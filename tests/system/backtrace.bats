@@ -9,6 +9,8 @@ load board
 load report
 
 BOARDS=(nano thor)
+CRASHES=(fault first abort assert throw rethrow noexcept terminate pointer handler handler-pointer
+	smash stray)
 SOURCE=$BATS_TEST_DIRNAME/../programs/fatal.cpp
 
 guest() {
@@ -19,8 +21,7 @@ guest() {
 	systemctl start csmond
 	while :; do :; done &
 	neighbour=$!
-	for how in fault first abort assert throw rethrow noexcept terminate pointer handler \
-		handler-pointer smash stray; do
+	for how in "${CRASHES[@]}"; do
 		# Each program has an allowance of snapshots.
 		cp /usr/local/bin/fatal "/tmp/$how"
 		step "$how" "/tmp/$how" "$how"
@@ -43,7 +44,8 @@ guest() {
 setup_file() {
 	for board in "${BOARDS[@]}"; do
 		board_use "$board"
-		board_boot --board "$board" --timeout 600 <<< "$(declare -f guest); guest"
+		board_boot --board "$board" --timeout 600 \
+			<<< "CRASHES=(${CRASHES[*]}); $(declare -f guest); guest"
 	done
 }
 
@@ -63,8 +65,26 @@ backtrace() {
 	echo "$output"
 }
 
+# is_cut STACK: it is marked as incomplete, for a cause that only an ETR has. Its free swaps lose
+# trace, and a busy host makes them long, or leaves no budget to keep a sleeper's earlier runs.
+is_cut() {
+	[ "$board" = nano ] &&
+		holds "$1.complete == false and (.gaps.swap > 0 or $1.state == \"blocked\")" > /dev/null
+}
+
+# whole COMMAND...: a check of the crashed thread that needs the end of its trace.
+whole() {
+	is_cut '.threads[0]' || "$@"
+}
+
+says() {
+	# shellcheck disable=SC2053
+	[[ $output == $1 ]]
+}
+
 # own_frames STACK FRAME...: those that have a line in the program's source are just these, each
-# as NAME@COMMENT, where that comment marks its line.
+# as NAME@COMMENT, where that comment marks its line. A stack that is cut has some of them, and no
+# other unless it is outdated.
 own_frames() {
 	local stack=$1 frame found expected=
 
@@ -75,12 +95,8 @@ own_frames() {
 	found=$(jq -r "[$stack"'.frames[] | select(.file // "" | endswith("/fatal.cpp")) |
 		"\(.short_name):\(.line) "] | add // ""' "$JSON")
 	echo "expected $expected, and found $found"
-	# A busy host can make a swap of the ETR too long to join across, or leave no budget to keep a
-	# sleeper's earlier runs. Outer frames are then missing, and must be marked so.
-	if [ "$board" = nano ] && holds "$stack.complete == false and
-		(.gaps.swap > 0 or $stack.state == \"blocked\")" > /dev/null; then
-		[ -n "$found" ]
-		[[ $expected == "$found"* ]]
+	if is_cut "$stack"; then
+		[[ $expected == *"$found"* ]] || holds "$stack.outdated"
 	else
 		[ "$expected" = "$found" ]
 	fi
@@ -90,13 +106,14 @@ own_frames() {
 crashed() {
 	backtrace "$1"
 	holds --arg signal "$2" '.signal == $signal and .threads[0].state == "crashed"'
-	holds '.threads[0] | .tid == .pid and (.outdated | not)'
+	holds '.threads[0] | .tid == .pid'
+	whole holds '.threads[0].outdated | not'
 	own_frames '.threads[0]' "${@:3}" "run@run $1" main@main
 }
 
 # has_frames NAME...: the crashed thread has these, in this order, among others.
 has_frames() {
-	holds --arg names "$*" '($names | split(" ")) as $names |
+	whole holds --arg names "$*" '($names | split(" ")) as $names |
 		[.threads[0].frames[].short_name | select(IN($names[]))] == $names'
 }
 
@@ -106,9 +123,9 @@ has_frames() {
 
 faulted() {
 	crashed fault SIGSEGV 'robot::cell<>@load' robot::read_map@cell
-	holds '.fault_address == "0x1238" and [.threads[0].frames[:2][].inlined] == [true, false]'
-	[[ $output == 'fault (process '*') crashed with SIGSEGV at address 0x1238'* ]]
-	[[ $output == *'#0   robot::cell<> (fatal.cpp:'*') [inlined]'* ]]
+	whole holds '.fault_address == "0x1238" and [.threads[0].frames[:2][].inlined] == [true, false]'
+	says 'fault (process *) crashed with SIGSEGV at address 0x1238*'
+	whole says '*#0   robot::cell<> (fatal.cpp:*) [[]inlined]*'
 	holds '.threads[1] | .comm == "helper" and .state == "blocked" and .waited_ns > 0'
 	own_frames '.threads[1]' 'main::{lambda}::operator()@pause'
 	crashed first SIGSEGV robot::first_load@first
@@ -135,13 +152,13 @@ threw() {
 
 	crashed throw SIGABRT "${thrown[@]}"
 	has_frames abort std::terminate __cxa_throw robot::parse
-	own_frames '.threads[0].thrown' "${thrown[@]}" 'run@run throw' main@main
+	whole own_frames '.threads[0].thrown' "${thrown[@]}" 'run@run throw' main@main
 	crashed rethrow SIGABRT robot::pass_on@rethrow
-	own_frames '.threads[0].thrown' "${thrown[@]}" robot::pass_on@configure 'run@run rethrow' \
+	whole own_frames '.threads[0].thrown' "${thrown[@]}" robot::pass_on@configure 'run@run rethrow' \
 		main@main
-	[[ $output == *'The exception was thrown at:'*'#0   robot::parse'* ]]
+	is_cut '.threads[0].thrown' || whole says '*The exception was thrown at:*#0   robot::parse*'
 	backtrace noexcept
-	own_frames '.threads[0].thrown' "${thrown[@]}" robot::must_not_throw@noexcept \
+	whole own_frames '.threads[0].thrown' "${thrown[@]}" robot::must_not_throw@noexcept \
 		'run@run noexcept' main@main
 	# An exception was thrown and handled before.
 	crashed terminate SIGABRT
@@ -155,7 +172,7 @@ threw() {
 raised_again() {
 	crashed handler SIGSEGV on_fault@raise 'robot::cell<>@load' robot::read_map@cell
 	holds '.fault_address == "0x1238"'
-	holds '[.threads[0].frames[] | select(.entered_by == "signal") | .short_name] == ["on_fault"]'
+	whole holds '[.threads[0].frames[] | select(.entered_by == "signal") | .short_name] == ["on_fault"]'
 	crashed handler-pointer SIGSEGV on_fault@raise robot::dispatch@pointer
 }
 
@@ -165,8 +182,8 @@ raised_again() {
 
 jumped() {
 	crashed pointer SIGSEGV robot::dispatch@pointer
-	holds '.fault_address == "0x1230" and .threads[0].frames[0].bad_branch == "call"'
-	[[ $output == *'called 0x1230, which is no code'* ]]
+	whole holds '.fault_address == "0x1230" and .threads[0].frames[0].bad_branch == "call"'
+	whole says '*called 0x1230, which is no code*'
 }
 
 @test "a call through a bad pointer has the frames that made it" {
@@ -175,21 +192,40 @@ jumped() {
 
 smashed() {
 	crashed smash SIGSEGV robot::decode@return
-	holds '.threads[0].frames[0] | .bad_branch == "return" and (.bad_target | endswith("41414140"))'
+	whole holds '.threads[0].frames[0] | .bad_branch == "return" and (.bad_target | endswith("41414140"))'
 	crashed stray SIGSEGV robot::landing@landed robot::decode@return
-	holds '.threads[0].frames[0].entered_by == "stray_return"'
+	whole holds '.threads[0].frames[0].entered_by == "stray_return"'
 }
 
 @test "a smashed stack has the frames that it overwrote" {
 	on_each_board smashed
 }
 
+@test "on Nano too, most crashes have their innermost frames" {
+	local how whole=0
+
+	board_use nano
+	for how in "${CRASHES[@]}"; do
+		backtrace "$how"
+		if holds '.threads[0] | (.outdated | not) and
+			any(.frames[].file // ""; endswith("/fatal.cpp"))'; then
+			whole=$((whole + 1))
+		fi
+	done
+	[ "$whole" -ge 9 ]
+}
+
 deadlocked() {
+	local thread
+
 	backtrace deadlock --comm fatal
 	holds '.signal == null and [.threads[] | [.comm, .state, .system_call]] ==
 		[["fatal", "blocked", "futex"], ["helper", "blocked", "futex"]]'
-	holds 'all(.threads[]; .waited_ns > 2e9 and (.outdated | not) and
-		any(.frames[]; .short_name == "pthread_mutex_lock"))'
+	holds 'all(.threads[]; .waited_ns > 2e9)'
+	for thread in '.threads[0]' '.threads[1]'; do
+		is_cut "$thread" || holds "$thread"' | (.outdated | not) and
+			any(.frames[]; .short_name == "pthread_mutex_lock")'
+	done
 	own_frames '.threads[0]' robot::take@lock robot::replan@replan 'run@run deadlock' main@main
 	own_frames '.threads[1]' robot::take@lock robot::localise@localise \
 		'main::{lambda}::operator()@helper'

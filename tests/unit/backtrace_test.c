@@ -27,6 +27,14 @@ static char *describe(const struct thread_backtrace *thread)
 			fputs(f->bad_branch == BRANCH_RETURN ? " bad-return" : " bad-call", out);
 	}
 	fputs(thread->outdated ? " outdated" : "", out);
+	if (thread->throwing) {
+		stack = &thread->thrown;
+		fputs(" thrown in", out);
+		for (const struct saved_frame *f = stack->frames; f < stack->frames + stack->depth;
+		     f++)
+			fprintf(out, " %s", symbol_name(f->image, f->symbol));
+		fputs(stack->depth ? "" : " ?", out);
+	}
 	fclose(out);
 	return text;
 }
@@ -119,6 +127,23 @@ static void a_stack_from_before_a_last_gap_is_outdated(void **state)
 	assert_backtrace("t7 @0 a+8:c b+0:n @10 gap", "? a+8 b+0 outdated");
 }
 
+static void an_exception_in_flight_has_its_throw(void **state)
+{
+	assert_backtrace("t7 a+8:c b+0:c m+0:r b+4:r a+12:c r+0:r a+16:n !a+20",
+			 "? a+20 thrown in a b");
+	assert_backtrace("t7 a+8:c m+0:r a+12:c r+0:r a+16:c o+0:r a+20:n !a+24", "? a+24");
+}
+
+static void a_throw_that_a_gap_could_hide_is_unknown(void **state)
+{
+	assert_backtrace("t7 a+12:c r+0:r a+16:n !a+20", "? a+20 thrown in ?");
+	assert_backtrace("t7 @0 a+8:c b+0:c m+0:n @10 gap t7 @20 c+12:c r+0:r c+16:n !c+20 @30",
+			 "? c+20 thrown in ?");
+	assert_backtrace("t7 m+8:c c+0:n !c+4", "? __cxa_throw+8 c+4 thrown in ?");
+	/* Nothing since the gap shows an exception. */
+	assert_backtrace("t7 @0 a+8:c b+0:c m+0:n @10 gap t7 @20 c+16:n !c+20 @30", "? c+20");
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -132,6 +157,8 @@ int main(void)
 		cmocka_unit_test(stacks_that_do_not_match_are_not_joined),
 		cmocka_unit_test(a_gap_that_could_hide_another_caller_is_not_joined),
 		cmocka_unit_test(a_stack_from_before_a_last_gap_is_outdated),
+		cmocka_unit_test(an_exception_in_flight_has_its_throw),
+		cmocka_unit_test(a_throw_that_a_gap_could_hide_is_unknown),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -245,7 +245,7 @@ static void add_result(struct backtrace *backtrace, const struct candidate *c, u
 	}
 	result->stack = thread->stack;
 	thread->stack = (struct saved_stack){ 0 };
-	result->thrown = throws_take(&thread->throws, &result->stack);
+	result->throwing = throws_take(&thread->throws, &result->stack, &result->thrown);
 }
 
 /* Threads that have exited are of interest only if they were asked for, or no other is left. */

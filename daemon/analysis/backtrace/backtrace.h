@@ -60,7 +60,8 @@ struct thread_backtrace {
 	uint64_t time_ns; /* of @stack; 0 if unknown */
 	bool outdated; /* it ran, or may have, after that */
 	struct saved_stack stack;
-	struct saved_stack thrown; /* where an exception that is still in flight came from */
+	bool throwing; /* an exception is still in flight */
+	struct saved_stack thrown; /* where it came from; empty if the trace does not show that */
 };
 
 struct backtrace_options {

@@ -31,10 +31,11 @@ struct time_span {
 struct throws {
 	struct throw
 	{
-		struct saved_stack stack;
+		struct saved_stack stack; /* empty if the throw was not seen */
 		unsigned int handlers; /* that have caught it, and not ended */
 		bool rethrown;
 		bool before_gap;
+		bool in_flight; /* this or another was thrown or caught since the last gap */
 	}
 	all[MAX_THROWS];
 	size_t count;
@@ -82,8 +83,8 @@ void saved_stack_clear(struct saved_stack *stack);
 void throws_note_call(const struct analysis *analysis, struct traced_thread *thread,
 		      const struct stack *stack, const struct frame *frame);
 void throws_note_gap(struct throws *throws);
-/* Moves out the origin of the exception that is in flight, if there is one, where @end is. */
-struct saved_stack throws_take(struct throws *throws, const struct saved_stack *end);
+/* Whether an exception is in flight where @end is.  Moves out its @origin, if that is known. */
+bool throws_take(struct throws *throws, const struct saved_stack *end, struct saved_stack *origin);
 void throws_clear(struct throws *throws);
 
 /* state.c */

@@ -29,14 +29,30 @@ static struct throw *latest(struct throws * throws, bool in_handler)
 	return NULL;
 }
 
+static struct throw *add_throw(struct throws * throws)
+{
+	if (throws->count == MAX_THROWS)
+		remove_throw(throws, 0);
+	throws->all[throws->count] = (struct throw){ .in_flight = true };
+	return &throws->all[throws->count++];
+}
+
+/* With none to be found, its throw came before the trace or in a gap. */
 static void begin_catch(struct throws *throws)
 {
-	struct throw *throw = latest(throws, false);
+	struct throw *throw = latest(throws, false) ?: add_throw(throws);
 
-	if (throw) {
-		throw->handlers++;
-		throw->rethrown = false;
-	}
+	throw->handlers++;
+	throw->rethrown = false;
+	throw->in_flight = true;
+}
+
+static void rethrow(struct throws *throws)
+{
+	struct throw *throw = latest(throws, true) ?: add_throw(throws);
+
+	throw->handlers = MAX(throw->handlers, 1U);
+	throw->rethrown = throw->in_flight = true;
 }
 
 static void end_catch(struct throws *throws)
@@ -63,31 +79,30 @@ void throws_note_call(const struct analysis *analysis, struct traced_thread *thr
 	if (!name || *name != '_' || !frame->called || frame->parked)
 		return;
 	if (is_throw(name) && stack->depth > 1) {
-		if (throws->count == MAX_THROWS)
-			remove_throw(throws, 0);
-		throws->all[throws->count++] =
-			(struct throw){ stacks_save(analysis, thread, stack, stack->depth - 1) };
+		add_throw(throws)->stack = stacks_save(analysis, thread, stack, stack->depth - 1);
 	} else if (!strcmp(name, "__cxa_begin_catch")) {
 		begin_catch(throws);
 	} else if (!strcmp(name, "__cxa_end_catch")) {
 		end_catch(throws);
-	} else if (!strcmp(name, "__cxa_rethrow") && latest(throws, true)) {
-		latest(throws, true)->rethrown = true;
+	} else if (!strcmp(name, "__cxa_rethrow")) {
+		rethrow(throws);
 	}
 }
 
 void throws_note_gap(struct throws *throws)
 {
-	for (size_t i = 0; i < throws->count; i++)
+	for (size_t i = 0; i < throws->count; i++) {
 		throws->all[i].before_gap = true;
+		throws->all[i].in_flight = false;
+	}
 }
 
 /* Whether @end still has the call that @thrown made. */
 static bool still_throwing(const struct saved_stack *thrown, const struct saved_stack *end)
 {
-	const struct saved_frame *thrower = &thrown->frames[thrown->depth - 1];
+	for (size_t i = 0; thrown->depth && i < end->depth; i++) {
+		const struct saved_frame *thrower = &thrown->frames[thrown->depth - 1];
 
-	for (size_t i = 0; i < end->depth; i++) {
 		if (end->frames[i].image == thrower->image &&
 		    end->frames[i].offset == thrower->offset)
 			return true;
@@ -95,18 +110,31 @@ static bool still_throwing(const struct saved_stack *thrown, const struct saved_
 	return false;
 }
 
-struct saved_stack throws_take(struct throws *throws, const struct saved_stack *end)
+/* Whether @end is inside the runtime's search for a handler. */
+static bool is_unwinding(const struct saved_stack *end)
 {
-	struct saved_stack origin = { 0 };
+	for (size_t i = 0; i < end->depth; i++) {
+		const struct symbol *symbol = end->frames[i].symbol;
+		const char *name = symbol ? symbol->linkage_name : NULL;
+
+		if (name && (is_throw(name) || !strcmp(name, "__cxa_rethrow") ||
+			     !strcmp(name, "__gxx_personality_v0")))
+			return true;
+	}
+	return false;
+}
+
+bool throws_take(struct throws *throws, const struct saved_stack *end, struct saved_stack *origin)
+{
 	struct throw *throw;
 
 	if (!throws->count)
-		return origin;
+		return is_unwinding(end);
 	/* A gap could hide its end, and another's start. */
 	throw = &throws->all[throws->count - 1];
-	if (!throw->before_gap || still_throwing(&throw->stack, end)) {
-		origin = throw->stack;
-		throw->stack = (struct saved_stack){ 0 };
-	}
-	return origin;
+	if (throw->before_gap && !still_throwing(&throw->stack, end))
+		return throw->in_flight || is_unwinding(end);
+	*origin = throw->stack;
+	throw->stack = (struct saved_stack){ 0 };
+	return true;
 }
