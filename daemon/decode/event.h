@@ -141,6 +141,8 @@ struct event_needs {
 	bool (*is_marked)(void *context, struct image *image, struct symbol *symbol);
 	/* For DETAIL_CALLS; may be NULL.  In an image that it accepts, each taken branch ends a stretch. */
 	bool (*wants_runs)(void *context, struct image *image);
+	/* For both details with stretches; may be NULL.  Code that it accepts comes as a range. */
+	bool (*has_probe)(void *context, struct image *image, uint64_t offset, uint32_t size);
 	/* For DETAIL_EDGES.  Edges may repeat: add them up. */
 	void (*on_edge)(void *context, struct image *image, const struct edge *edge);
 };

@@ -6,6 +6,7 @@
 #ifndef CSMON_PIPELINE_ANALYSIS_H
 #define CSMON_PIPELINE_ANALYSIS_H
 
+#include "symbols/probes.h"
 #include "decode/decode.h"
 #include "pipeline/flow.h"
 #include "pipeline/stack.h"
@@ -88,6 +89,16 @@ struct analysis_ops {
 	 */
 	bool (*wants_branches)(struct analysis *analysis, int32_t tid, uint64_t time_ns,
 			       const struct step_counts *decoded);
+
+	/* Whether probe() is to come for @site.  The answer for a site never changes. */
+	bool (*wants_probe)(struct analysis *analysis, const struct probe_site *site);
+	/* The thread has just run a site that this analysis or another wants.  It is in the top frame. */
+	void (*probe)(struct analysis *analysis, struct stack *stack,
+		      const struct probe_site *site);
+	/* After stack_set_alarm(): the thread is known to reach no further probe or call before @ns. */
+	void (*alarm)(struct analysis *analysis, struct stack *stack, uint64_t ns);
+	/* The stack is about to be freed: its thread or the trace has ended, or there are too many. */
+	void (*dropping)(struct analysis *analysis, struct stack *stack);
 
 	/* The trace has ended, and all of it has been delivered. */
 	void (*finish)(struct analysis *analysis);
