@@ -159,6 +159,7 @@ void image_put(struct image *image)
 		struct image *debug = image->debug;
 
 		line_index_free(image->lines);
+		free(image->probes);
 		symbol_table_clear(&image->table);
 		free_pages(image);
 		backing_free(image->backing);

@@ -34,12 +34,13 @@ struct image {
 
 	/* Guards all that is read lazily.  What a flag covers never changes once the flag is set. */
 	pthread_mutex_t lock;
-	bool has_headers, has_symbols, has_lines;
+	bool has_headers, has_symbols, has_probes, has_lines;
 	char build_id[BUILD_ID_TEXT_SIZE];
 	struct segment *segments;
 	size_t nr_segments;
 	struct symbol_table table;
 	struct line_index *lines;
+	struct probe_table *probes; /* one allocation, or NULL */
 };
 
 DEFINE_CLEANUP(Elf *, elf_end)
