@@ -130,7 +130,7 @@ void cache_collect(struct cache *cache, const struct count_sink *sink)
 			memo_fold(region);
 			region_collect(region, sink);
 		}
-		if (image_retired(region->image))
+		if (image_retired(region->bytes))
 			drop_region(cache, region);
 		else
 			memory += region_memory(region);

@@ -24,8 +24,10 @@ struct region *region_new(struct image *image, const struct region_key *key,
 {
 	struct region *region = xcalloc(1, sizeof(*region));
 
-	region->image = image_get(image);
+	region->bytes = image_get(image);
+	region->image = image_original(image);
 	region->absent = image_why_absent(image);
+	region->from_memory = image_is_jit(image) || region->image != image;
 	region->key = *key;
 	region->options = options;
 	if (options->on_events && options->needs.detail == DETAIL_EDGES &&
@@ -34,7 +36,7 @@ struct region *region_new(struct image *image, const struct region_key *key,
 	if (options->on_events && detail_has_stretches(options->needs.detail))
 		cuts_reset(region);
 	region->cuts_runs = options->needs.wants_runs && key->group != GROUP_UNSELECTED &&
-			    options->needs.wants_runs(options->context, image);
+			    options->needs.wants_runs(options->context, region->image);
 	region->nr_blocks = FIRST_BLOCK;
 	region->max_blocks = MIN_BLOCKS;
 	region->blocks = xcalloc(MIN_BLOCKS, sizeof(*region->blocks));
@@ -45,7 +47,7 @@ struct region *region_new(struct image *image, const struct region_key *key,
 
 void region_free(struct region *region)
 {
-	image_put(region->image);
+	image_put(region->bytes);
 	free(region->blocks);
 	free(region->older);
 	for (size_t i = 0; i < index_size(region); i++)
@@ -120,6 +122,20 @@ static uint32_t add_block(struct region *region, uint32_t *list)
 	return index;
 }
 
+/* Code from memory has no holes, and what lies next to it in its image may not be there yet. */
+static NOINLINE const uint8_t *memory_code(struct region *region, uint32_t at, size_t *avail)
+{
+	const uint8_t *bytes = image_bytes(region->bytes, region->key.offset + at, avail);
+
+	if (!bytes)
+		return NULL;
+	region->code = bytes;
+	region->code_start = at;
+	region->code_end = MIN(at + *avail, region->key.size);
+	*avail = region->code_end - at;
+	return bytes;
+}
+
 const uint8_t *region_code(struct region *region, uint32_t at, size_t *avail)
 {
 	if (at < region->code_start || at >= region->code_end) {
@@ -129,7 +145,9 @@ const uint8_t *region_code(struct region *region, uint32_t at, size_t *avail)
 
 		if (at >= region->key.size)
 			return NULL;
-		bytes = image_bytes(region->image, region->key.offset + at - into, &len);
+		if (region->from_memory)
+			return memory_code(region, at, avail);
+		bytes = image_bytes(region->bytes, region->key.offset + at - into, &len);
 		if (!bytes || len <= into)
 			return NULL;
 		len = MIN(len, BLANK_SIZE);

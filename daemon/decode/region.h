@@ -84,7 +84,8 @@ struct region {
 	struct memo memo;
 	struct block *blocks;
 	struct image *image;
-	bool absent;
+	struct image *bytes; /* the same, or a patched image of it; this holds the reference */
+	bool absent, from_memory;
 	struct region_key key;
 	const struct decoder_options *options;
 	struct block_extra *extras; /* NULL, or @max_blocks of them */

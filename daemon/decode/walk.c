@@ -178,13 +178,13 @@ const struct window *walk_find_window(struct walk *walk, uint64_t address)
 
 	if (window)
 		return window;
-	lookup = addr_spaces_find(walk->setting->spaces, &exec, address, &mapping);
+	lookup = addr_spaces_enter(walk->setting->spaces, &exec, address, &mapping);
 	transient = lookup == LOOKUP_AMBIGUOUS && walk->stream->etm_config.timestamps &&
 		    walk->chunk->end_ticks;
 	if (transient) {
 		narrow(walk, &exec);
 		if (exec.from_ns <= exec.until_ns)
-			lookup = addr_spaces_find(walk->setting->spaces, &exec, address, &mapping);
+			lookup = addr_spaces_enter(walk->setting->spaces, &exec, address, &mapping);
 	}
 	if (lookup != LOOKUP_FOUND) {
 		walk->needs_time = transient && lookup == LOOKUP_AMBIGUOUS && !walk->has_next_time;

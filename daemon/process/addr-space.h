@@ -70,6 +70,12 @@ DEFINE_CLEANUP(struct addr_spaces *, addr_spaces_put)
  */
 enum lookup addr_spaces_find(struct addr_spaces *spaces, const struct exec_context *exec,
 			     uint64_t address, struct mapping *mapping);
+/*
+ * The same for a decoder, whose trace has entered @address.  Only this gives a patched image in place
+ * of its file's, and has JIT code read from a running process, for which it may block.
+ */
+enum lookup addr_spaces_enter(struct addr_spaces *spaces, const struct exec_context *exec,
+			      uint64_t address, struct mapping *mapping);
 /* Whether they hold kernel code, which is for root alone. */
 bool addr_spaces_have_kernel(struct addr_spaces *spaces);
 
@@ -113,6 +119,12 @@ void addr_spaces_exit(struct addr_spaces *spaces, uint64_t time_ns, int32_t tid)
 /* Replaces whatever @pid, which may be PID_KERNEL, had at those addresses. */
 int addr_spaces_map(struct addr_spaces *spaces, uint64_t time_ns, int32_t pid,
 		    const struct mapping *mapping);
+/*
+ * Lays @mapping over what @pid had there, from @from_ns to @until_ns only.  That may be long past, and
+ * the process may have ended: -ESRCH if none had that number then.  Its children do not inherit it.
+ */
+int addr_spaces_map_during(struct addr_spaces *spaces, uint64_t from_ns, uint64_t until_ns,
+			   int32_t pid, const struct mapping *mapping);
 /*
  * Adds to a core's fixed @memory, from 1.  Cores see each other's memory where their own has
  * nothing; otherwise the earliest of those that overlap is used.

@@ -60,7 +60,9 @@ static void visit_regions(struct search *search, uint64_t start, uint64_t end, m
 static void note_oldest(void *context, const struct map_hit *hit)
 {
 	struct search *search = context;
-	bool is_floor = hit->life.from_ns <= search->exec->from_ns;
+	bool is_floor = hit->life.from_ns <= search->exec->from_ns &&
+			!(hit->entry->region.overlay &&
+			  hit->life.until_ns < search->exec->until_ns);
 	bool is_later = hit->rank > search->oldest.rank;
 
 	if (is_floor ? !search->is_floor || is_later :
@@ -158,8 +160,8 @@ static void search_processes(struct search *search, struct addr_spaces *spaces)
 	compare_in(search, &spaces->kernel);
 }
 
-enum lookup addr_spaces_find(struct addr_spaces *spaces, const struct exec_context *exec,
-			     uint64_t address, struct mapping *mapping)
+enum lookup addr_spaces_enter(struct addr_spaces *spaces, const struct exec_context *exec,
+			      uint64_t address, struct mapping *mapping)
 {
 	struct search search = { .exec = exec, .address = address, .end = UINT64_MAX };
 
@@ -184,6 +186,19 @@ enum lookup addr_spaces_find(struct addr_spaces *spaces, const struct exec_conte
 	}
 	pthread_rwlock_unlock(&spaces->lock);
 	return search.ambiguous ? LOOKUP_AMBIGUOUS : search.found ? LOOKUP_FOUND : LOOKUP_UNMAPPED;
+}
+
+enum lookup addr_spaces_find(struct addr_spaces *spaces, const struct exec_context *exec,
+			     uint64_t address, struct mapping *mapping)
+{
+	enum lookup lookup = addr_spaces_enter(spaces, exec, address, mapping);
+
+	if (lookup == LOOKUP_FOUND) {
+		CLEANUP(image_put) struct image *found = mapping->image;
+
+		mapping->image = image_get(image_original(found));
+	}
+	return lookup;
 }
 
 bool addr_spaces_have_kernel(struct addr_spaces *spaces)

@@ -31,6 +31,7 @@ struct region {
 	struct mapping mapping;
 	struct lifetime life;
 	unsigned int memory, security_states; /* in fixed memory only */
+	bool overlay; /* what it hides counts again once it has ended */
 	bool used; /* addr_spaces_find() has returned it */
 };
 

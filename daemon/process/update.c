@@ -270,6 +270,39 @@ int addr_spaces_map(struct addr_spaces *spaces, uint64_t time_ns, int32_t pid,
 	return err;
 }
 
+static struct process *process_at(struct addr_spaces *spaces, int32_t pid,
+				  const struct lifetime *life)
+{
+	struct process *alive = addr_spaces_process(spaces, pid);
+	const struct thread *thread;
+
+	if (alive && alive->born_ns <= life->until_ns)
+		return alive;
+	HASH_FIND_INT(spaces->threads, &pid, thread);
+	while (thread && (thread->process->pid != pid || thread->life.from_ns > life->until_ns))
+		thread = thread->older;
+	return thread ? thread->process : NULL;
+}
+
+int addr_spaces_map_during(struct addr_spaces *spaces, uint64_t from_ns, uint64_t until_ns,
+			   int32_t pid, const struct mapping *mapping)
+{
+	const struct region region = { *mapping,
+				       { from_ns, MIN(until_ns, TIME_NEVER - 1) },
+				       .overlay = true };
+	struct process *process;
+	int err;
+
+	if (mapping->end <= mapping->start || until_ns < from_ns)
+		return 0;
+	pthread_rwlock_wrlock(&spaces->lock);
+	process = process_at(spaces, pid, &region.life);
+	err = process ? addr_spaces_add_region(spaces, process, &region) :
+			fail(ESRCH, "there was no process %d", pid);
+	pthread_rwlock_unlock(&spaces->lock);
+	return err;
+}
+
 int addr_spaces_map_fixed(struct addr_spaces *spaces, unsigned int memory,
 			  unsigned int security_states, const struct mapping *mapping)
 {

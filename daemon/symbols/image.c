@@ -18,7 +18,7 @@
 
 static size_t nr_tables(const struct image *image)
 {
-	return howmany(image->size, TABLE_SPAN);
+	return image->flat ? 0 : howmany(image->size, TABLE_SPAN);
 }
 
 static struct image *image_new(int fd, uint64_t size, const char *name)
@@ -131,6 +131,49 @@ struct image *image_from_pages(uint64_t size, const char *name)
 	return image_new(-1, size, name);
 }
 
+static struct image *image_flat(uint64_t start, size_t len, const char *name)
+{
+	struct image *image = image_new(-1, 0, name);
+
+	image->flat = xcalloc(len + 1, 1);
+	image->flat_start = start;
+	image->size = start + len;
+	return image;
+}
+
+struct image *image_of_jit_code(size_t size, uint8_t **bytes)
+{
+	struct image *image = image_flat(0, size, JIT_IMAGE_NAME);
+
+	*bytes = image->flat;
+	return image;
+}
+
+bool image_is_jit(const struct image *image)
+{
+	return image->flat && !image->original;
+}
+
+struct image *image_patched(struct image *file, uint64_t offset, const void *bytes, size_t len)
+{
+	struct image *image = image_flat(offset, len, file->name);
+
+	memcpy(image->flat, bytes, len);
+	image->original = image_get(image_original(file));
+	image->readers = file->readers;
+	return image;
+}
+
+struct image *image_original(struct image *image)
+{
+	return image->original ?: image;
+}
+
+uint64_t image_patch_start(const struct image *image)
+{
+	return image->flat_start;
+}
+
 struct image *image_get(struct image *image)
 {
 	__atomic_add_fetch(&image->refs, 1, __ATOMIC_RELAXED);
@@ -145,6 +188,7 @@ static void free_pages(struct image *image)
 		free(image->pages[t]);
 	}
 	free(image->pages);
+	free(image->flat);
 }
 
 bool image_is_shared(const struct image *image)
@@ -152,7 +196,7 @@ bool image_is_shared(const struct image *image)
 	return __atomic_load_n(&image->refs, __ATOMIC_ACQUIRE) > 1;
 }
 
-/* NOLINTNEXTLINE(misc-no-recursion): a stand-in has none of its own */
+/* NOLINTNEXTLINE(misc-no-recursion): a stand-in has none of its own, and an original no original */
 void image_put(struct image *image)
 {
 	while (image && !__atomic_sub_fetch(&image->refs, 1, __ATOMIC_ACQ_REL)) {
@@ -165,6 +209,7 @@ void image_put(struct image *image)
 		backing_free(image->backing);
 		for (size_t i = 0; i < PATCH_KINDS; i++)
 			image_put(image->stand_ins[i]);
+		image_put(image->original);
 		cleanup_close(&image->fd);
 		pthread_mutex_destroy(&image->lock);
 		free(image->segments);
@@ -223,11 +268,15 @@ void image_set_partial(struct image *image)
 void image_map(struct image *image)
 {
 	__atomic_add_fetch(&image_get(image)->mappings, 1, __ATOMIC_RELAXED);
+	if (image->original)
+		__atomic_add_fetch(&image->original->mappings, 1, __ATOMIC_RELAXED);
 }
 
 void image_unmap(struct image *image)
 {
 	__atomic_sub_fetch(&image->mappings, 1, __ATOMIC_RELAXED);
+	if (image->original)
+		__atomic_sub_fetch(&image->original->mappings, 1, __ATOMIC_RELAXED);
 	image_put(image);
 }
 
@@ -333,6 +382,11 @@ const uint8_t *image_bytes(struct image *image, uint64_t offset, size_t *avail)
 	if (offset >= image->size)
 		return NULL;
 	len = MIN(IMAGE_PAGE, image->size - (offset - within));
+	if (image->flat) {
+		*avail = len - within;
+		return offset < image->flat_start ? NULL :
+						    image->flat + (offset - image->flat_start);
+	}
 	page = page_at(image, offset);
 	if (unlikely(!page)) {
 		load_page(image, offset - within, len);

@@ -13,6 +13,7 @@
 
 #define IMAGE_PAGE 4096
 #define BUILD_ID_TEXT_SIZE 129
+#define JIT_IMAGE_NAME "[jit]"
 
 struct image;
 
@@ -27,7 +28,12 @@ struct image *image_from_window(int fd, uint64_t base, uint64_t size, const char
 /* An image of @size bytes, of which only the pages given to image_add_page() can be read. */
 struct image *image_from_pages(uint64_t size, const char *name);
 void image_add_page(struct image *image, uint64_t offset, const void *page);
-/* An image with no bytes, such as JIT code.  @why completes "no code for NAME: ". */
+/*
+ * @size bytes of code that was made at run time.  They are zeros until its creator has written them
+ * to *@bytes, which it may do after sharing the image, for parts that nothing maps yet.
+ */
+struct image *image_of_jit_code(size_t size, uint8_t **bytes);
+/* An image with no bytes.  @why completes "no code for NAME: ". */
 struct image *image_absent(const char *name, const char *why);
 
 struct image *image_get(struct image *image);
@@ -45,6 +51,16 @@ enum patch_kind {
 	PATCH_OVERWRITTEN,
 	PATCH_KINDS
 };
+
+/*
+ * What a process had in place of @len bytes of @file at @offset.  It has no other bytes, and no
+ * symbols: only the decoder reads it, and it reports what ran there as code of @file.
+ */
+struct image *image_patched(struct image *file, uint64_t offset, const void *bytes, size_t len);
+/* Lent: that @file, or for any other image the image itself. */
+struct image *image_original(struct image *image);
+/* The offset of the first byte that a patched image has.  Its last is at image_size() - 1. */
+uint64_t image_patch_start(const struct image *image);
 
 /* A probe in a library hits every process, and must leave room for other warnings. */
 #define MAX_PATCH_WARNINGS 12
@@ -65,6 +81,8 @@ const char *image_why_absent(const struct image *image);
 uint64_t image_size(const struct image *image);
 /* Whether it is a whole file, and not a window, some pages or absent. */
 bool image_is_file(const struct image *image);
+/* Whether it is from image_of_jit_code(). */
+bool image_is_jit(const struct image *image);
 /* In hexadecimal; "" if it has none. */
 const char *image_build_id(struct image *image);
 /* How many of the @size bytes at @offset reach to the end of the code in them; all, if none is. */

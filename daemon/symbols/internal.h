@@ -28,6 +28,9 @@ struct image {
 	struct readers readers;
 	bool partial;
 	uint8_t ***pages; /* two levels, filled on first use */
+	uint8_t *flat; /* or NULL; in place of @pages, the bytes from @flat_start to the end */
+	uint64_t flat_start;
+	struct image *original; /* of a patched image; else NULL */
 	struct image *debug;
 	struct backing *backing; /* NULL unless it is of running code */
 	struct image *stand_ins[PATCH_KINDS]; /* made on first use */

@@ -11,6 +11,14 @@
 #define LIMIT_CHUNK (256 * MIB)
 #define LIMIT_IMAGES 16384
 #define LIMIT_IMAGE_SIZE (16 * GIB)
+#define LIMIT_PATCH (64 * MIB) /* bytes of a file that one patched image stands for */
+#define LIMIT_UNPACKED (4 * GIB) /* the memory into which a snapshot's parts of files are read */
+#define LIMIT_JIT_PIECES 4000000 /* that one process has named */
+#define LIMIT_JIT_PIECE (64 * MIB) /* bytes of code */
+#define LIMIT_JIT_NAME 4096 /* bytes; a longer name is cut */
+#define LIMIT_PERF_MAP (256 * MIB)
+#define LIMIT_PERF_MAP_LINE (64 * KIB)
+#define LIMIT_JITDUMP (4 * GIB)
 #define LIMIT_MAPPINGS 1000000 /* in all processes together; what forks share counts once */
 #define LIMIT_PROCESS_MAPPINGS 262144 /* that it made itself */
 #define LIMIT_THREADS 262144

@@ -14,8 +14,6 @@
 
 #define COPY_SIZE (256 * KIB)
 #define SUM_SUFFIX ".sum"
-/* Of the memory into which a snapshot's parts are read. */
-#define LIMIT_UNPACKED (4 * GIB)
 
 /* Little-endian, before the bytes of each part. */
 struct part_header {

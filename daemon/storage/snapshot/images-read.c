@@ -57,6 +57,30 @@ static struct image *unpack_pages(struct image *packed, json_t *entry)
 	return image;
 }
 
+static struct image *unpack_patch(struct snapshot_reader *reader, struct image *packed,
+				  json_t *entry)
+{
+	uint64_t number = json_integer_value(json_object_get(entry, "patches"));
+	uint64_t offset = json_integer_value(json_object_get(entry, "offset"));
+	size_t len = MIN(image_size(packed), LIMIT_PATCH);
+	CLEANUP(free) uint8_t *bytes = xcalloc(len + 1, 1);
+	struct image *image;
+
+	reader->unpacked += len;
+	if (number >= reader->nr_images || offset > LIMIT_IMAGE_SIZE ||
+	    reader->unpacked > LIMIT_UNPACKED ||
+	    image_read(packed, 0, bytes, len) != image_size(packed)) {
+		failure_set("a patch of %s is malformed", image_name(packed));
+		mark_damaged(reader);
+		return image_absent(image_name(packed), "its copy in the snapshot is damaged");
+	}
+	if (image_why_absent(reader->images[number]))
+		return image_get(reader->images[number]);
+	image = image_patched(reader->images[number], offset, bytes, len);
+	image_set_readers(image, image_readers(packed));
+	return image;
+}
+
 /* A file that the snapshot lacks, or has only an excerpt of, may be under --symfs. */
 static struct image *find_elsewhere(const struct input *input, json_t *entry)
 {
@@ -125,6 +149,8 @@ static struct image *read_image(struct snapshot_reader *reader, json_t *entry)
 
 	if (image && json_object_get(entry, "pages"))
 		return unpack_pages(image, entry);
+	if (image && json_object_get(entry, "patches"))
+		return unpack_patch(reader, image, entry);
 	whole = image && partial ? find_whole(reader->input, entry) : NULL;
 	if (whole)
 		return whole;
@@ -151,7 +177,10 @@ int images_read(struct snapshot_reader *reader, json_t *manifest)
 
 	if (json_array_size(list) > LIMIT_IMAGES)
 		return fail(E2BIG, "more than %d images", LIMIT_IMAGES);
-	json_array_foreach(list, i, entry)
-		*APPEND(reader->images, reader->nr_images) = read_image(reader, entry);
+	json_array_foreach(list, i, entry) {
+		struct image *image = read_image(reader, entry);
+
+		*APPEND(reader->images, reader->nr_images) = image;
+	}
 	return 0;
 }

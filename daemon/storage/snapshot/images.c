@@ -22,7 +22,8 @@
 #define PART_ALIGNMENT 512
 #define PART_GAP (2 * KIB)
 
-struct stored_image *stored_image(struct snapshot_writer *writer, struct image *image)
+static struct stored_image *find_or_add(struct snapshot_writer *writer, struct image *image,
+					struct stored_image *original)
 {
 	struct stored_image *stored;
 
@@ -30,10 +31,18 @@ struct stored_image *stored_image(struct snapshot_writer *writer, struct image *
 	if (!stored) {
 		stored = xcalloc(1, sizeof(*stored));
 		stored->image = image_get(image);
+		stored->original = original;
 		stored->number = HASH_COUNT(writer->images);
 		HASH_ADD_PTR(writer->images, image, stored);
 	}
 	return stored;
+}
+
+struct stored_image *stored_image(struct snapshot_writer *writer, struct image *image)
+{
+	struct stored_image *original = find_or_add(writer, image_original(image), NULL);
+
+	return original->image == image ? original : find_or_add(writer, image, original);
 }
 
 void images_free(struct snapshot_writer *writer)
@@ -251,6 +260,20 @@ static void write_pages(struct job *job)
 	json_object_set_new(job->entry, "symbols", symbols_json(job->stored));
 }
 
+static void write_patch(struct job *job)
+{
+	struct image *image = job->stored->image;
+	uint64_t start = image_patch_start(image), len = image_size(image) - start;
+	CLEANUP(buffer_clear) struct buffer bytes = { 0 };
+
+	json_set_count(job->entry, "patches", job->stored->original->number);
+	json_set_count(job->entry, "offset", start);
+	image_read(image, start, buffer_extend(&bytes, len), len);
+	write_bytes(job, "file", ".patch",
+		    readers_common(image_readers(image), present_readers(image_original(image))),
+		    &bytes);
+}
+
 static bool is_written_from_file(const struct stored_image *stored)
 {
 	return stored->needed && !stored->in_kernel && image_is_file(stored->image);
@@ -361,6 +384,8 @@ int images_write(struct snapshot_writer *writer, const struct trigger *trigger, 
 			json_set_text(job.entry, "absent",
 				      image_why_absent(s->image) ?:
 					      "the snapshot left it out as unused");
+		else if (s->original)
+			write_patch(&job);
 		else if (!is_written_from_file(s))
 			write_pages(&job);
 		else if (s->extent == EXTENT_EXCERPT)

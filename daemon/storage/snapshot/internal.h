@@ -47,6 +47,7 @@ enum extent {
 
 struct stored_image {
 	struct image *image;
+	struct stored_image *original; /* of a patched image, with a lower number; else NULL */
 	unsigned int number;
 	bool needed, in_kernel;
 	struct ranges ran; /* by the reference scan */

@@ -33,12 +33,17 @@ static json_t *region_json(struct snapshot_writer *writer, const struct region *
 {
 	const struct mapping *m = &region->mapping;
 	struct stored_image *stored = stored_image(writer, m->image);
+	struct stored_image *original = stored->original;
 	json_t *entry = json_pack("{so so so si}", "start", address_json(m->start), "end",
 				  address_json(m->end), "offset", address_json(m->offset), "image",
 				  stored->number);
 
 	stored->needed |= writer->reference_scan ? region->used : !kernel;
 	stored->in_kernel |= kernel;
+	if (original)
+		original->needed |= stored->needed;
+	if (region->overlay)
+		json_object_set_new(entry, "overlay", json_true());
 	if (region->memory) {
 		json_set_count(entry, "memory", region->memory);
 		json_set_count(entry, "worlds", region->security_states);
@@ -219,7 +224,8 @@ static int read_region(struct snapshot_reader *reader, json_t *entry, struct reg
 	unsigned int image;
 	int err;
 
-	*region = (struct region){ .life = life_of(entry) };
+	*region = (struct region){ .life = life_of(entry),
+				   .overlay = json_is_true(json_object_get(entry, "overlay")) };
 	err = unpack(entry, "a mapping", "{ss ss ss si s?i s?i}", "start", &start, "end", &end,
 		     "offset", &offset, "image", &image, "memory", &region->memory, "worlds",
 		     &region->security_states);
