@@ -197,6 +197,49 @@ static void add_range(struct cpu_timeline *queue, const struct event *range)
 	}
 }
 
+/* Takes the first @size bytes off @range, which has more. */
+static struct event split_range(struct event *range, uint32_t size)
+{
+	struct event head = *range;
+
+	head.size = size;
+	head.instructions = (uint64_t)range->instructions * size / range->size;
+	head.branch = BRANCH_NONE;
+	range->address += size;
+	range->offset += size;
+	range->size -= size;
+	range->instructions -= head.instructions;
+	return head;
+}
+
+/* Each probe's step comes just after its nop, so that the stack already has its function. */
+static NOINLINE void add_range_with_probes(struct cpu_timeline *queue, const struct event *range)
+{
+	const struct probe_table *table = image_probes(range->image);
+	uint64_t end = range->offset + range->size, nop_size = range->isa == ISA_T32 ? 2 : 4;
+	size_t i = probe_table_find(table, range->offset);
+	struct event rest = *range;
+
+	for (; (i = probe_next_wanted(queue->probe_users, table, i, end)) < table->count; i++) {
+		uint64_t after = table->sites[i].offset + nop_size;
+
+		if (rest.size && after >= end) {
+			add_range(queue, &rest);
+			rest.size = 0;
+		} else if (rest.size && after > rest.offset) {
+			const struct event head = split_range(&rest, after - rest.offset);
+
+			add_range(queue, &head);
+		}
+		append(queue, &(struct step){ .kind = STEP_PROBE,
+					      .function = queue->span.function,
+					      .offset = i,
+					      .kernel = queue->kernel });
+	}
+	if (rest.size)
+		add_range(queue, &rest);
+}
+
 static void add_flow(struct cpu_timeline *queue, const struct event *event)
 {
 	struct step step = { .address = event->address, .kernel = queue->kernel };
@@ -205,7 +248,10 @@ static void add_flow(struct cpu_timeline *queue, const struct event *event)
 		begin_run(queue);
 	queue->in_exception = event->kind == EVENT_EXCEPTION;
 	if (event->kind == EVENT_RANGE) {
-		add_range(queue, event);
+		if (queue->probe_users && event->image && image_probes(event->image)->count)
+			add_range_with_probes(queue, event);
+		else
+			add_range(queue, event);
 		return;
 	}
 	step.kind = event->kind == EVENT_MISSING ? STEP_MISSING : STEP_EXCEPTION;

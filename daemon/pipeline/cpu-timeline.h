@@ -11,6 +11,7 @@
 #include "process/addr-space.h"
 #include "decode/event.h"
 #include "pipeline/functions.h"
+#include "pipeline/probe-filter.h"
 
 enum step_kind {
 	STEP_RUN, /* begins a thread's timeslice on this CPU, which lasts until the next one */
@@ -18,10 +19,11 @@ enum step_kind {
 	STEP_MISSING, /* code with no image */
 	STEP_EXCEPTION, /* ->address is where it will return to, or 0 */
 	STEP_GAP, /* the rest of the timeslice is lost */
+	STEP_PROBE, /* the code before it ended at the site with index ->offset in its image */
 };
 
 struct step {
-	const struct function *function; /* code, missing */
+	const struct function *function; /* code, missing, probe */
 	union {
 		uint64_t address; /* where it began */
 		uint64_t ticks; /* run: a timestamp of the timeslice, for ordering them */
@@ -69,6 +71,8 @@ struct cpu_timeline {
 	int32_t tid;
 	bool clockless; /* for its user to set: its stream has no timestamps to wait for */
 	bool by_runs; /* likewise: it joins no ranges or stretches into one step */
+	/* Likewise: unless it is NULL, each probe that one of these wants makes a step. */
+	const struct analysis_list *probe_users;
 	uint64_t ticks, ns; /* the latest timestamp */
 
 	/* Those from @head to @ready have their times. */
