@@ -140,6 +140,15 @@ static bool store(struct region *region, struct cut *cuts, size_t count, struct 
 	return true;
 }
 
+static bool has_probe(const struct region *region, const struct block *block)
+{
+	const struct decoder_options *options = region->options;
+
+	return options->needs.has_probe &&
+	       options->needs.has_probe(options->context, region->image,
+					region->key.offset + block->start, block->size);
+}
+
 bool cuts_learn(struct region *region, uint32_t index, uint32_t atoms, struct memo_entry *entry)
 {
 	struct cut cuts[PACKET_CUTS_MAX], *cut = cuts;
@@ -151,7 +160,7 @@ bool cuts_learn(struct region *region, uint32_t index, uint32_t atoms, struct me
 		const struct block *block = &region->blocks[index];
 		const struct extent function = extent_at(region, block->start);
 
-		if (block->start + block->size > function.end)
+		if (block->start + block->size > function.end || has_probe(region, block))
 			return false;
 		/* An indirect branch may have led here. */
 		if (first && function.marked && block->start == function.start)
