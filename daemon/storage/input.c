@@ -94,8 +94,7 @@ void input_close(struct input *input)
 	drop_read_ahead(input);
 	lazy_files_free(input->lazy);
 	quality_clear(&input->quality);
-	free(input->trigger.kind);
-	free(input->trigger.detail);
+	trigger_clear(&input->trigger);
 	free(input);
 }
 

@@ -4,6 +4,7 @@
 #define CSMON_STORAGE_INPUT_H
 
 #include "pipeline/pipeline.h"
+#include "storage/trigger.h"
 
 /* The most that a reader puts in one chunk. */
 #define INPUT_CHUNK_SIZE (1 * MIB)
@@ -18,18 +19,6 @@ struct input_ops {
 	void (*close)(void *reader);
 	/* As read(), for the side-band in order of time.  NULL if the format has none. */
 	int (*read_sideband)(struct input *input, struct record *record);
-};
-
-/* Why a snapshot was taken. */
-struct trigger {
-	char *kind; /* "user", "record", "watch", "crash"; NULL if unknown */
-	char *detail; /* printable; may be NULL */
-	int32_t tid; /* the thread concerned, or 0 */
-	uint64_t start_ns, end_ns; /* the slow call, or the same instant in both; 0 if unknown */
-	const char *signal; /* of a crash: a constant such as "SIGSEGV", or NULL */
-	bool untraced; /* some of it happened on a CPU that was not traced; a warning says which */
-	bool has_address;
-	uint64_t address; /* of a crash's fault */
 };
 
 struct input {
