@@ -11,6 +11,7 @@
 #include "trace/quality.h"
 #include "process/addr-space.h"
 #include "decode/event.h"
+#include "decode/execs.h"
 
 enum decoder_choice {
 	DECODER_AUTO, /* the fast path, and OpenCSD for what it does not implement */
@@ -37,6 +38,10 @@ struct decoder_options {
 	size_t timeslice;
 	/* Where an exception came, which may be before a function has run, is a block of no instructions. */
 	bool counts_interrupted;
+	/* NULL, or lent and one for each stream.  All of the trace must then be fed, from its start. */
+	const struct exec_marks *execs;
+	/* Where the input ends at a known address, an EVENT_TRACE_ON gives that. */
+	bool shows_end;
 };
 
 struct stream_counts {

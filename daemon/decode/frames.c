@@ -17,6 +17,7 @@ void frames_init(struct frames *frames, enum framing framing)
 {
 	*frames =
 		(struct frames){ .framing = framing, .unpack = unpack_fastest(), .id = ID_UNKNOWN };
+	frames->aligned = framing == FRAMING_PORT;
 	frames->slot_of[0] = SLOT_PADDING;
 	memset(frames->slot_of + FIRST_RESERVED_ID, SLOT_PADDING, TRACE_IDS - FIRST_RESERVED_ID);
 	frames->slot_of[ID_UNKNOWN] = SLOT_UNSYNCED;
@@ -138,7 +139,7 @@ static size_t split_port(struct frames *frames, const uint8_t *bytes, size_t len
 	size_t at;
 
 	for (at = 0; at < len && *end == FRAMES_MORE; at++) {
-		if (frames->in_block < DSTREAM_TRACE)
+		if (frames->in_block < DSTREAM_TRACE || frames->framing == FRAMING_PORT)
 			take_port_byte(frames, bytes[at], end);
 		else
 			frames->counts.overhead++;
@@ -152,7 +153,7 @@ size_t frames_split(struct frames *frames, const uint8_t *bytes, size_t len, enu
 	*end = FRAMES_MORE;
 	if (frames->framing == FRAMING_FRAMES)
 		return split_memory(frames, bytes, len, end);
-	if (frames->framing == FRAMING_DSTREAM)
+	if (framing_is_port(frames->framing))
 		return split_port(frames, bytes, len, end);
 	if (frames->nr_queues) {
 		memcpy(queue_reserve(frames->queues[0], len), bytes, len);
@@ -187,4 +188,5 @@ void frames_restart(struct frames *frames)
 	frames->in_block = 0;
 	frames->after_skip = false;
 	lose_track(frames);
+	frames->aligned = frames->framing == FRAMING_PORT;
 }

@@ -35,8 +35,8 @@ struct frames {
 	unsigned int to_skip; /* the rest of a frame whose start was skipped */
 	bool after_skip; /* that is why the ID is unknown */
 	unsigned int in_block; /* DSTREAM: the offset in its 512 bytes */
-	uint32_t latest; /* DSTREAM: the last four bytes */
-	bool aligned; /* DSTREAM: a full synchronisation word has been seen */
+	uint32_t latest; /* a port: the last four bytes */
+	bool aligned; /* a port: it is known where frames begin */
 };
 
 void frames_init(struct frames *frames, enum framing framing);

@@ -20,7 +20,9 @@ struct pipeline_options {
 	 * freed, and counts are delivered only when the caller collects them.
 	 */
 	bool live;
-	bool counts_interrupted; /* as in struct decoder_options */
+	/* These three too are as in struct decoder_options. */
+	bool counts_interrupted, shows_end;
+	const struct exec_marks *execs;
 	/* Only these threads are counted and followed; NULL for all.  It is lent. */
 	const struct selection *selection;
 };

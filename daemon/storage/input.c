@@ -59,21 +59,29 @@ static int open_file(struct input *input)
 		    input->path);
 }
 
-int input_open(const char *path, const char *symfs, struct input **input)
+int input_open_with(const char *path, const struct input_options *options, struct input **input)
 {
 	CLEANUP(input_close) struct input *made = xcalloc(1, sizeof(*made));
+	const char *symfs = options->symfs;
 	struct stat st;
 	int err;
 
-	*made = (struct input){ .path = path, .symfs = symfs, .spaces = addr_spaces_new() };
+	*made = (struct input){ path, symfs, symfs_top_new(symfs), options,
+				.spaces = addr_spaces_new() };
 	if (symfs && (stat(symfs, &st) || !S_ISDIR(st.st_mode)))
 		return fail(ENOTDIR, "--symfs %s is not a directory", symfs);
 	if (stat(path, &st))
 		return fail_errno("cannot open %s: %m", path);
 	err = S_ISDIR(st.st_mode) ? open_directory(made, path) : open_file(made);
+	made->options = NULL;
 	if (!err)
 		*input = TAKE(made);
 	return err;
+}
+
+int input_open(const char *path, const char *symfs, struct input **input)
+{
+	return input_open_with(path, &(struct input_options){ symfs }, input);
 }
 
 static void drop_read_ahead(struct input *input)
@@ -89,6 +97,11 @@ void input_close(struct input *input)
 		return;
 	if (input->ops)
 		input->ops->close(input->reader);
+	for (size_t i = 0; input->execs && i < input->config.nr_streams; i++)
+		exec_marks_clear(&input->execs[i]);
+	free(input->execs);
+	free(input->why_empty);
+	symfs_top_free(input->symfs_top);
 	trace_config_clear(&input->config);
 	addr_spaces_put(input->spaces);
 	drop_read_ahead(input);

@@ -4,10 +4,12 @@
 #define CSMON_STORAGE_INPUT_H
 
 #include "pipeline/pipeline.h"
+#include "storage/symfs.h"
 #include "storage/trigger.h"
 
 /* The most that a reader puts in one chunk. */
 #define INPUT_CHUNK_SIZE (1 * MIB)
+#define LIMIT_GIVEN_IMAGES 256
 
 struct input;
 
@@ -21,9 +23,27 @@ struct input_ops {
 	int (*read_sideband)(struct input *input, struct record *record);
 };
 
+/* Code that the user names: an ELF file, or a copy of memory. */
+struct given_image {
+	const char *path;
+	uint64_t address; /* of the file's first byte, or of an ELF file's lowest segment */
+	bool placed; /* if not, an ELF file is where it was linked */
+};
+
+/* What the user knows besides the input.  All zeros say nothing. */
+struct input_options {
+	const char *symfs;
+	/* These are for a bare dump or an Arm snapshot. */
+	struct given_image images[LIMIT_GIVEN_IMAGES];
+	size_t nr_images;
+	const char *core;
+};
+
 struct input {
 	const char *path;
 	const char *symfs; /* or NULL */
+	struct symfs_top *symfs_top; /* likewise */
+	const struct input_options *options; /* only while it is being opened */
 
 	struct lazy_files *lazy; /* NULL unless its chunks are to be as in lazy.h */
 
@@ -34,6 +54,10 @@ struct input {
 	struct addr_spaces *spaces; /* already made; complete before the first chunk */
 	uint64_t size; /* trace bytes in all, for a progress bar */
 	struct trigger trigger;
+	char *why_empty; /* a flaw that it has found and that may leave nothing to decode, or NULL */
+	const char *code_advice; /* how to supply code at an address where it has none, or NULL */
+	bool lists_only; /* a bare dump with no image: it has streams and packets, but no code */
+	bool untimed_execs; /* only the trace itself can show where a program replaced another */
 
 	struct quality quality; /* it may add warnings at any time */
 
@@ -41,10 +65,12 @@ struct input {
 	struct chunk *next_chunk;
 	struct record next_sideband;
 	bool has_sideband, chunks_ended, sideband_ended;
+	struct exec_marks *execs; /* for each stream, once @untimed_execs have been looked for */
 };
 
 /* Detects the kind of input from its content.  Both strings must outlive it. */
 int input_open(const char *path, const char *symfs, struct input **input);
+int input_open_with(const char *path, const struct input_options *options, struct input **input);
 void input_close(struct input *input);
 DEFINE_CLEANUP(struct input *, input_close)
 

@@ -8,7 +8,8 @@
 #include "util/log.h"
 #include "util/text.h"
 
-const char *const framing_names[FRAMINGS] = { "coresight", "source_data", "dstream_coresight" };
+const char *const framing_names[FRAMINGS] = { "coresight", "source_data", "dstream_coresight",
+					      "tpiu_coresight" };
 const char *const protocol_names[PROTOCOLS] = { "ETMv4", "ETE", "ETMv3", "PTM", "STM", "ITM" };
 const char *const core_names[CORES] = {
 	"ARMv8-A", "ARMv7-A", "ARMv7-R", "ARMv8-R", "ARMv7-M", "ARMv8-M",

@@ -13,8 +13,14 @@ enum framing {
 	FRAMING_FRAMES, /* 16-byte formatter frames, as an ETR or ETB stores them */
 	FRAMING_NONE, /* one unit's bytes, as a TRBE stores them */
 	FRAMING_DSTREAM, /* trace port frames; the last 8 of every 512 bytes are not trace */
+	FRAMING_PORT, /* trace port frames: sync words come between them, and half words within */
 	FRAMINGS
 };
+
+static inline bool framing_is_port(enum framing framing)
+{
+	return framing == FRAMING_DSTREAM || framing == FRAMING_PORT;
+}
 
 enum protocol {
 	PROTOCOL_ETMV4,
@@ -77,6 +83,8 @@ extern const char *const unit_register_names[UNIT_REGISTERS];
 struct trace_sink {
 	char name[SINK_NAME_SIZE];
 	enum framing framing;
+	/* A bit for each trace ID that counts as overhead here, since another sink has the same. */
+	uint64_t ignored_ids[2];
 };
 
 /* One trace unit's output into one sink. */

@@ -10,6 +10,10 @@ static struct logged_event to_step(const struct event *event, int32_t tid)
 {
 	struct logged_event step = { .kind = event->kind, .address = event->address };
 
+	/* Only the fast path knows where untraced code began. */
+	if (event->kind == EVENT_TRACE_ON)
+		step.address = 0;
+
 	if (event->kind == EVENT_RANGE) {
 		step.branch = event->branch;
 		step.taken = event->taken;

@@ -104,7 +104,7 @@ static void add_unit(struct writer *w, const struct trace_stream *stream, int *s
 	struct ring *ring = &w->rings[stream->sink];
 	struct perf_unit made = { *stream, stream->sink + 1 };
 
-	if (stream->protocol > PROTOCOL_PTM || sink->framing == FRAMING_DSTREAM) {
+	if (stream->protocol > PROTOCOL_PTM || framing_is_port(sink->framing)) {
 		quality_warn(&w->input->quality,
 			     "perf cannot decode the %s trace in %s, so it is left out",
 			     protocol_names[stream->protocol], sink->name);
