@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "symbols/lines.h"
+#include "pipeline/plain-calls.h"
 #include "analysis/source/step-clock.h"
 
 /* In the mark of a function or a frame: its code has source lines. */
@@ -118,15 +119,21 @@ static NOINLINE uint32_t find_child(struct calltree *tree, uint32_t parent, uint
 	return node;
 }
 
-/* Calls mostly come in the same order as last time, and guessing so spares a cache miss. */
+/* Calls mostly come in the same order as last time, so the nodes of the next ones are fetched early. */
 static inline uint32_t child(struct calltree *tree, uint32_t parent, uint32_t label)
 {
-	uint32_t node = tree->nodes[tree->nodes[parent].latest].next;
+	uint32_t node = tree->nodes[parent].expected;
+	struct call_node *nodes;
 
 	if (unlikely(tree->nodes[node].label != label || tree->nodes[node].parent != parent ||
 		     !node))
 		node = find_child(tree, parent, label);
-	return tree->nodes[parent].latest = node;
+	nodes = tree->nodes;
+	__builtin_prefetch(&nodes[nodes[node].expected]);
+	__builtin_prefetch(&nodes[nodes[node].next]);
+	nodes[parent].expected = nodes[node].next;
+	nodes[parent].latest = node;
+	return node;
 }
 
 uint32_t calltree_child(struct calltree *tree, uint32_t parent, uint32_t label)
@@ -157,10 +164,19 @@ static NOINLINE uint32_t unusual_parent(struct calltree *tree, const struct stac
 	return parent;
 }
 
+static ALWAYS_INLINE void enter_below(struct calltree *tree, uint32_t parent, struct frame *frame)
+{
+	uint32_t mark = mark_of_function(tree, frame->function);
+	uint32_t node = child(tree, parent, (mark & ~HAS_LINES) - 1);
+
+	frame->marks[tree->analysis.slot] = node | (mark & HAS_LINES);
+	tree->nodes[node].calls += frame->called && !frame->parked;
+}
+
 static void enter(struct analysis *analysis, struct stack *stack, struct frame *frame)
 {
 	struct calltree *tree = tree_of(analysis);
-	uint32_t parent, mark, node;
+	uint32_t parent;
 
 	if (likely(stack->depth > 1 && !frame->uncertain && !frame->continues)) {
 		parent = calling_node(tree, frame - 1);
@@ -170,10 +186,7 @@ static void enter(struct analysis *analysis, struct stack *stack, struct frame *
 	} else {
 		parent = unusual_parent(tree, stack, frame);
 	}
-	mark = mark_of_function(tree, frame->function);
-	node = child(tree, parent, (mark & ~HAS_LINES) - 1);
-	frame->marks[analysis->slot] = node | (mark & HAS_LINES);
-	tree->nodes[node].calls += frame->called && !frame->parked;
+	enter_below(tree, parent, frame);
 }
 
 static NOINLINE void count_run(struct calltree *tree, uint32_t node, const struct step *step)
@@ -188,29 +201,35 @@ static NOINLINE void count_run(struct calltree *tree, uint32_t node, const struc
 	run->second = step->instructions;
 }
 
-static void ran(struct analysis *analysis, struct stack *stack, uint32_t instructions)
+static inline void ran_plainly(struct analysis *analysis, const struct frame *frame,
+			       const struct step *step)
 {
-	uint32_t mark = stack->frames[stack->depth - 1].marks[analysis->slot];
+	uint32_t mark = frame->marks[analysis->slot];
 	struct calltree *tree = tree_of(analysis);
 
 	if (mark & HAS_LINES)
-		count_run(tree, mark & ~HAS_LINES, stack->step);
+		count_run(tree, mark & ~HAS_LINES, step);
 	else
-		tree->nodes[mark].instructions += instructions;
+		tree->nodes[mark].instructions += step->instructions;
 }
 
-static void brief_call(struct analysis *analysis, struct stack *stack, const struct step *step)
+static void ran(struct analysis *analysis, struct stack *stack, uint32_t instructions)
+{
+	ran_plainly(analysis, top(stack), stack->step);
+}
+
+static inline void enter_plainly(struct analysis *analysis, struct frame *frame)
 {
 	struct calltree *tree = tree_of(analysis);
-	uint32_t parent = calling_node(tree, &stack->frames[stack->depth - 1]);
-	uint32_t mark = mark_of_function(tree, step->function);
-	uint32_t node = child(tree, parent, (mark & ~HAS_LINES) - 1);
 
-	tree->nodes[node].calls++;
-	if (mark & HAS_LINES)
-		count_run(tree, node, step);
-	else
-		tree->nodes[node].instructions += step->instructions;
+	enter_below(tree, calling_node(tree, frame - 1), frame);
+}
+
+static const struct step *run_plain(struct analysis *analysis, struct stack *stack,
+				    const struct step *steps, const struct step *end)
+{
+	return run_plain_calls(analysis, stack, steps, end,
+			       (struct plain_ops){ enter_plainly, ran_plainly });
 }
 
 static void finish(struct analysis *analysis)
@@ -238,7 +257,7 @@ void calltree_init(struct calltree *tree, enum calltree_detail detail)
 	static const struct analysis_ops ops = { .wants_runs = wants_runs,
 						 .enter = enter,
 						 .ran = ran,
-						 .brief_call = brief_call,
+						 .run_plain = run_plain,
 						 .finish = finish };
 
 	*tree = (struct calltree){ .analysis.ops = &ops, .detail = detail };

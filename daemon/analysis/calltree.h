@@ -34,8 +34,11 @@ struct call_node {
 	uint32_t parent, label;
 	uint64_t instructions, calls;
 
-	/* private: the child that was entered last, and the sibling that last followed this one */
-	uint32_t latest, next;
+	/*
+	 * private: the child that was entered last, the one that should come next, and the sibling that
+	 * last followed this one.  They only serve a guess, so they need not hold every index.
+	 */
+	uint64_t latest : 21, expected : 21, next : 21;
 };
 
 struct calltree {

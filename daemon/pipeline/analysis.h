@@ -73,11 +73,9 @@ struct analysis_ops {
 	/* The thread's trace breaks off here, at a gap. */
 	void (*cut)(struct analysis *analysis, struct stack *stack);
 	void (*gap)(struct analysis *analysis, const struct gap *gap);
-	/*
-	 * The top frame has made a call that was only @step: a leaf function's, or a stub's.  If every
-	 * analysis has this, it may come in place of that frame's enter(), ran() and leave().
-	 */
-	void (*brief_call)(struct analysis *analysis, struct stack *stack, const struct step *step);
+	/* With no other analysis of call stacks, it may take steps by run_plain_calls(). */
+	const struct step *(*run_plain)(struct analysis *analysis, struct stack *stack,
+					const struct step *steps, const struct step *end);
 	/* After each step, with the frames and the clock as it left them; with ran(), not for code. */
 	void (*step)(struct analysis *analysis, struct stack *stack, const struct step *step);
 	/* Before a timeslice: since its last step, the thread may have run unseen between these times. */

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: MIT
 #include "pipeline/arrive.h"
 
-#define MAX_TAIL_CALLS 16
 /* How far below the top longjmp() or an unwinder can be when it leaves. */
 #define UNWINDER_DEPTH 4
 #define NO_FRAME SIZE_MAX

@@ -10,6 +10,8 @@
 /* Likewise, and the top function left by a jump: it may be over. */
 #define BRANCH_UNSEEN_JUMP (BRANCH_EXCEPTION_RETURN + 2)
 
+#define MAX_TAIL_CALLS 16
+
 /* Makes @step's function the top frame. */
 void arrive(struct stack *stack, const struct step *step);
 

@@ -29,6 +29,18 @@ void frames_grow(struct stack *stack);
 /* The top frame has just been added for @step, in a function that has several pieces. */
 void frames_note_piece(struct stack *stack, const struct step *step);
 
+/* Sets all but its ->start. */
+static inline void frame_init(struct frame *frame, const struct step *step)
+{
+	frame->function = step->function;
+	/* Clearing all of it would take a string instruction, which is slow to start. */
+	memset(&frame->known_until_ns, 0,
+	       offsetof(struct frame, return_address) - offsetof(struct frame, known_until_ns));
+	frame->return_address = frame->landing = 0;
+	frame->called = step->entry;
+	frame->kernel = step->kernel;
+}
+
 /* Adds a frame for @step's function.  The caller says how that was reached, and then enters it. */
 static inline struct frame *frames_add(struct stack *stack, const struct step *step)
 {
@@ -37,15 +49,10 @@ static inline struct frame *frames_add(struct stack *stack, const struct step *s
 	if (unlikely(stack->depth == stack->room))
 		frames_grow(stack);
 	frame = &stack->frames[stack->depth];
-	frame->function = step->function;
+	frame_init(frame, step);
 	frame->start = stack->now;
-	/* Clearing all of it would take a string instruction, which is slow to start. */
-	memset(&frame->known_until_ns, 0,
-	       offsetof(struct frame, return_address) - offsetof(struct frame, known_until_ns));
-	frame->return_address = frame->landing = 0;
-	frame->called = step->entry && !stack->at_window_edge;
+	frame->called &= !stack->at_window_edge;
 	frame->uncertain = !stack->depth && !stack->newborn;
-	frame->kernel = step->kernel;
 	stack->newborn = false;
 	stack->depth++;
 	return frame;

@@ -170,56 +170,29 @@ static inline void take_step(struct stack *stack, const struct step *step)
 	}
 }
 
-static bool all_take_brief_calls(const struct analysis_list *list)
+/* Lets the only analysis take what steps it can, and returns the first of the rest. */
+static const struct step *run_plainly(struct stack *stack, const struct step *first,
+				      const struct step *end)
 {
-	for (unsigned int i = 0; i < list->count; i++) {
-		if (!list->analyses[i]->ops->brief_call)
-			return false;
-	}
-	return true;
-}
+	struct analysis *analysis = stack->analyses->analyses[0];
+	const struct step *step;
 
-/* Whether @step is called, and the one after it is where it returns to, or a stub's target. */
-static inline bool is_brief_call(const struct stack *stack, const struct step *step)
-{
-	const struct function *function = step->function;
-
-	if (!branch_is_call(stack->pending.branch) || step->kind != STEP_CODE)
-		return false;
-	if (step->branch == BRANCH_RETURN) {
-		if (step[1].address != stack->pending.next || !stack->depth ||
-		    step[1].function != top(stack)->function)
-			return false;
-	} else if (step->branch != BRANCH_INDIRECT_JUMP || !function->stub || !step[1].entry ||
-		   step[1].function == function || !stack->depth) {
-		return false;
-	}
-	return step[1].kind == STEP_CODE && step->entry && function->role == ROLE_PLAIN &&
-	       !function->split && !function->binder && !stack->suspended &&
-	       !stack->at_window_edge && step->kernel == top(stack)->kernel &&
-	       step[1].kernel == step->kernel;
-}
-
-/* After a stub, the call that led to it is still pending. */
-static inline void take_brief_call(struct stack *stack, const struct step *step)
-{
-	run_until(stack, step);
-	stack->now.instructions += step->instructions;
-	ANALYSES_CALL(stack->analyses, brief_call, stack, step);
-	if (step->branch == BRANCH_RETURN)
-		stack->pending.branch = BRANCH_NONE;
+	if (!stack->depth || stack->suspended || stack->at_window_edge)
+		return first;
+	step = analysis->ops->run_plain(analysis, stack, first, end);
+	if (step > first)
+		run_until(stack, step - 1);
+	return step;
 }
 
 void stack_run(struct stack *stack, const struct step *steps, size_t count)
 {
 	const struct step *end = steps + count;
-	const struct step *brief_end = count && all_take_brief_calls(stack->analyses) ? end - 1 :
-											steps;
+	bool plain = stack->analyses->count == 1 && stack->analyses->analyses[0]->ops->run_plain;
 
 	for (const struct step *step = steps; step < end; step++) {
-		if (step < brief_end && is_brief_call(stack, step))
-			take_brief_call(stack, step);
-		else
-			take_step(stack, step);
+		if (plain && (step = run_plainly(stack, step, end)) == end)
+			break;
+		take_step(stack, step);
 	}
 }

@@ -8,6 +8,7 @@
 
 #include <cmocka.h>
 
+#include "analysis/calltree.h"
 #include "pipeline/timeline.h"
 #include "support/script.h"
 
@@ -200,35 +201,78 @@ static void stack_depth_is_bounded(void **state)
 }
 
 /* Whatever comes, every instruction has a frame and every frame that enters leaves. */
-static void random_events_keep_the_stack_balanced(void **state)
+/* A thousand events, of which all but six in @kinds are @instructions. */
+static char *random_words(unsigned int *seed, int kinds, uint64_t *instructions)
 {
 	static const char *const others[] = { "on", "gap", "t7", "t8", "k7", "T8", "cpu0", "cpu1" };
+	char *words;
+	size_t len;
+	FILE *out = open_memstream(&words, &len);
+
+	*instructions = 0;
+	for (int i = 0; i < 1000; i++) {
+		char function = "abcqxyz"[rand_r(seed) % 7];
+		int kind = rand_r(seed) % kinds;
+		int offset = rand_r(seed) % 3 * 4;
+
+		*instructions += kind >= 6;
+		if (kind >= 6)
+			fprintf(out, "%c+%d:%c ", function, offset, "njicccrrre"[kind % 10]);
+		else if (kind < 2)
+			fprintf(out, "%c%c+%d ", kind ? '!' : '?', function, offset);
+		else if (kind < 4)
+			fprintf(out, "%s%d ", kind == 2 ? "@" : "..", rand_r(seed) % 99 + i);
+		else
+			fprintf(out, "%s ", others[rand_r(seed) % ARRAY_SIZE(others)]);
+	}
+	fclose(out);
+	return words;
+}
+
+static void random_events_keep_the_stack_balanced(void **state)
+{
 	unsigned int seed = 1;
 
 	for (int round = 0; round < 200; round++) {
-		CLEANUP(free) char *words = NULL;
-		uint64_t instructions = 0;
-		size_t len;
-		FILE *out = open_memstream(&words, &len);
+		uint64_t instructions;
+		CLEANUP(free) char *words = random_words(&seed, 16, &instructions);
 
-		for (int i = 0; i < 1000; i++) {
-			char function = "abcqxyz"[rand_r(&seed) % 7];
-			int kind = rand_r(&seed) % 16;
-			int offset = rand_r(&seed) % 3 * 4;
-
-			instructions += kind < 10;
-			if (kind < 10)
-				fprintf(out, "%c+%d:%c ", function, offset, "njicccrrre"[kind]);
-			else if (kind < 12)
-				fprintf(out, "%c%c+%d ", kind == 10 ? '!' : '?', function, offset);
-			else if (kind < 14)
-				fprintf(out, "%s%d ", kind == 12 ? "@" : "..",
-					rand_r(&seed) % 99 + i);
-			else
-				fprintf(out, "%s ", others[rand_r(&seed) % ARRAY_SIZE(others)]);
-		}
-		fclose(out);
 		assert_int_equal(run_limited(words, "", 0, round * 40).instructions, instructions);
+	}
+}
+
+static void grow_tree(struct calltree *tree, const char *words, bool with_plain_calls)
+{
+	struct analysis_ops ops;
+	struct script script;
+
+	calltree_init(tree, CALLTREE_FUNCTIONS);
+	ops = *tree->analysis.ops;
+	assert_non_null(ops.run_plain);
+	if (!with_plain_calls)
+		ops.run_plain = NULL;
+	tree->analysis.ops = &ops;
+	script_init(&script, &tree->analysis, (struct timeline_options){ .queue_limit = MIB });
+	script_run(&script, words);
+	timeline_flush(script.timeline);
+	script_clear(&script);
+	tree->analysis.ops = NULL;
+}
+
+static void the_loop_for_plain_calls_changes_no_path(void **state)
+{
+	unsigned int seed = 2;
+
+	for (int round = 0; round < 300; round++) {
+		CLEANUP(calltree_clear) struct calltree fast = { 0 };
+		CLEANUP(calltree_clear) struct calltree slow = { 0 };
+		uint64_t instructions;
+		CLEANUP(free) char *words = random_words(&seed, 16 + round, &instructions);
+
+		grow_tree(&fast, words, true);
+		grow_tree(&slow, words, false);
+		assert_int_equal(fast.nr_nodes, slow.nr_nodes);
+		assert_memory_equal(fast.nodes, slow.nodes, fast.nr_nodes * sizeof(*fast.nodes));
 	}
 }
 
@@ -247,6 +291,7 @@ int main(void)
 		cmocka_unit_test(timeslices_are_merged_by_time),
 		cmocka_unit_test(stack_depth_is_bounded),
 		cmocka_unit_test(random_events_keep_the_stack_balanced),
+		cmocka_unit_test(the_loop_for_plain_calls_changes_no_path),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
