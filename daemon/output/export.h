@@ -18,6 +18,7 @@ struct export_job {
 	/* For a timeline, from an earlier pass. */
 	bool timed; /* its timestamps can be trusted */
 	uint64_t start_ns; /* when it begins, if @timed */
+	size_t timeslice; /* as in struct pipeline_options */
 
 	struct analysis *progress; /* runs beside the format's own analysis */
 	struct pipeline *pipeline; /* for the caller to free, once the format has returned */
@@ -35,7 +36,7 @@ int export_lcov(struct export_job *job);
 char *incomplete_text(const struct quality *quality);
 /* Takes the warnings of a pass over the input, and what it lacks.  The caller frees that. */
 void export_check(struct export_job *job, const struct quality *quality);
-/* For the formats: runs the whole input through @analysis, once.  -ENODATA if no code ran. */
+/* For the formats: runs the whole input through @analysis, once.  -ENODATA if it got nothing. */
 int export_analyse(struct export_job *job, struct analysis *analysis);
 /* The same with a call tree, which is to be cleared even after a failure. */
 int export_calltree(struct export_job *job, struct calltree *tree);

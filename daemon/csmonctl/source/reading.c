@@ -3,6 +3,7 @@
 
 #include "util/log.h"
 #include "decode/etm4/packet.h"
+#include "csmonctl/input-options.h"
 #include "csmonctl/progress.h"
 
 bool input_has_clock(const struct input *input)
@@ -45,7 +46,7 @@ int reading_run(struct reading *reading, const char *path, const char *symfs,
 	summary_init(&reading->summary, reading->profile, reading->quality, SIZE_MAX, 0);
 	if (reading->quality->totals.instructions)
 		return 0;
-	empty = why_empty(&reading->summary, selection);
+	empty = input_why_empty(reading->input, &reading->summary, selection);
 	return fail(ENODATA, "no instruction was decoded from %s: %s", path,
 		    empty ?: "it holds only software messages");
 }
