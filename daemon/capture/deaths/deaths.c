@@ -3,22 +3,9 @@
 
 #include <csmon.h>
 #include <fcntl.h>
-#include <signal.h>
 #include <unistd.h>
 
 #include "util/log.h"
-
-const char *death_signal_name(int signal)
-{
-	static const char *const names[] = {
-		[SIGQUIT] = "SIGQUIT", [SIGILL] = "SIGILL",   [SIGTRAP] = "SIGTRAP",
-		[SIGABRT] = "SIGABRT", [SIGBUS] = "SIGBUS",   [SIGFPE] = "SIGFPE",
-		[SIGKILL] = "SIGKILL", [SIGSEGV] = "SIGSEGV", [SIGXCPU] = "SIGXCPU",
-		[SIGXFSZ] = "SIGXFSZ", [SIGSYS] = "SIGSYS",
-	};
-
-	return (size_t)signal < ARRAY_SIZE(names) ? names[signal] : NULL;
-}
 
 static bool read_from_module(struct deaths *deaths, struct death *death)
 {

@@ -41,9 +41,6 @@ int deaths_open(struct deaths **deaths);
 void deaths_close(struct deaths *deaths);
 DEFINE_CLEANUP(struct deaths *, deaths_close)
 
-/* Such as "SIGSEGV"; NULL for a signal that is neither SIGKILL nor one that dumps core. */
-const char *death_signal_name(int signal);
-
 /* The sources besides the module.  Each is NULL if the kernel lacks it. */
 struct deaths *deaths_from_tracepoints(void);
 struct deaths *deaths_from_connector(void);

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 #include "capture/deaths/signal-sample.h"
 
-#include "capture/deaths/deaths.h"
+#include "util/fatal-signal.h"
 
 bool signal_sample_parse(const struct tracepoint probes[PROBES], struct fields body,
 			 struct signal_event *event)
@@ -21,5 +21,5 @@ bool signal_sample_parse(const struct tracepoint probes[PROBES], struct fields b
 		event->target = (int32_t)tracepoint_field(probe, 1, &body);
 	}
 	event->signal = (int)tracepoint_field(probe, 0, &body);
-	return death_signal_name(event->signal);
+	return fatal_signal_name(event->signal);
 }
