@@ -75,6 +75,9 @@ struct timeline *timeline_new(const struct trace_config *config, struct addr_spa
 		timeline->cpus[i] = (struct cpu){
 			.queue = { .functions = timeline->functions,
 				   .tid = TID_UNKNOWN,
+				   .probe_users = analyses_want_probes(options->analyses) ?
+							  options->analyses :
+							  NULL,
 				   .by_runs = any_wants_runs(options->analyses),
 				   .clockless = is_clockless(&config->streams[i]) },
 			.sink = config->streams[i].sink,
@@ -326,6 +329,15 @@ void timeline_sched(struct timeline *timeline, const struct sched_batch *batch)
 bool timeline_is_marked(struct timeline *timeline, struct image *image, struct symbol *symbol)
 {
 	return function_is_marked(functions_get(timeline->functions, image, symbol));
+}
+
+bool timeline_has_probe(const struct timeline *timeline, struct image *image, uint64_t offset,
+			uint32_t size)
+{
+	const struct probe_table *table = image_probes(image);
+
+	return probe_next_wanted(timeline->options.analyses, table, probe_table_find(table, offset),
+				 offset + size) < table->count;
 }
 
 /* Every sink has delivered all that was traced before this, or has long been silent. */

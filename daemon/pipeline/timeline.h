@@ -35,6 +35,8 @@ void timeline_sched(struct timeline *timeline, const struct sched_batch *batch);
 bool timeline_wants_thread(const struct timeline *timeline, int32_t tid, uint64_t time_ns);
 bool timeline_wants_branches(const struct timeline *timeline, int32_t tid, uint64_t time_ns);
 bool timeline_is_marked(struct timeline *timeline, struct image *image, struct symbol *symbol);
+bool timeline_has_probe(const struct timeline *timeline, struct image *image, uint64_t offset,
+			uint32_t size);
 /* Gives the analyses' scheduled() what has added up since the last time. */
 void timeline_collect(struct timeline *timeline);
 /* After the decoder has been fed @chunk. */
