@@ -5,6 +5,7 @@
 #include <signal.h>
 #include <string.h>
 
+#include "util/fatal-signal.h"
 #include "util/log.h"
 #include "capture/modprobe.h"
 
@@ -35,7 +36,7 @@ static void handle_death(struct service *service, const struct death *death,
 			 const struct thread_info *who)
 {
 	const char *name = who->process_comm;
-	const char *signal = death_signal_name(death->signal);
+	const char *signal = fatal_signal_name(death->signal);
 	bool killed = death->signal == SIGKILL, named = signal && !killed;
 	CLEANUP(free)
 	char *detail = xasprintf("%s (process %d, thread %d) %s%s%s", name, death->pid, death->tid,
