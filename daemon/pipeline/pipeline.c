@@ -87,7 +87,7 @@ void pipeline_remove(struct pipeline *pipeline, const struct analysis *analysis)
 static bool uses_stacks(const struct analysis_ops *ops)
 {
 	return ops->enter || ops->leave || ops->ran || ops->waited || ops->cut || ops->gap ||
-	       ops->step;
+	       ops->step || ops->probe;
 }
 
 static void attach_analyses(struct pipeline *pipeline)
@@ -153,6 +153,11 @@ static bool wants_ranges(void *context, int32_t tid, uint64_t time_ns)
 static bool is_marked(void *context, struct image *image, struct symbol *symbol)
 {
 	return timeline_is_marked(((struct pipeline *)context)->timeline, image, symbol);
+}
+
+static bool has_probe(void *context, struct image *image, uint64_t offset, uint32_t size)
+{
+	return timeline_has_probe(((struct pipeline *)context)->timeline, image, offset, size);
 }
 
 static void on_edge(void *context, struct image *image, const struct edge *edge)
@@ -234,6 +239,8 @@ int pipeline_start(struct pipeline *pipeline, const struct trace_config *config,
 					       .on_edge = on_edge };
 	if (detail_has_stretches(decoding.needs.detail))
 		decoding.needs.wants_thread = wants_thread;
+	if (analyses_want_probes(&pipeline->stack_users))
+		decoding.needs.has_probe = has_probe;
 	if (decoding.needs.detail == DETAIL_CALLS)
 		decoding.needs.wants_ranges = wants_ranges;
 	err = decoder_new(config, spaces, &decoding, &pipeline->decoder);
