@@ -135,8 +135,7 @@ char *summary_why_empty(const struct summary *summary)
 	if (totals->instructions || totals->messages)
 		return NULL;
 	if (missing)
-		return xasprintf("the trace leads only to code with no image (%s: %s); --symfs DIR "
-				 "can supply the programs that ran",
+		return xasprintf("the trace leads only to code with no image (%s: %s)",
 				 missing->object, missing->reason);
 	if (totals->bytes.captured == totals->bytes.overhead)
 		return xstrdup(
