@@ -281,6 +281,7 @@ void stack_check_deadlines(struct stack *stack, uint64_t ns)
 	for (size_t n = 0; n < stack->nr_parked; n++)
 		check_deadlines(stack, stack->parked[n].frames, stack->parked[n].depth - 1,
 				stack->switches ? ns : 0);
+	ANALYSES_CALL(stack->analyses, alarm, stack, ns);
 }
 
 void stack_keep(const struct stack *stack)

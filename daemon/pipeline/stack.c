@@ -164,6 +164,10 @@ static inline void take_step(struct stack *stack, const struct step *step)
 		stack_end(stack);
 		ANALYSES_CALL(stack->analyses, cut, stack);
 		break;
+	case STEP_PROBE:
+		ANALYSES_CALL(stack->analyses, probe, stack,
+			      &image_probes(step->function->image)->sites[step->offset]);
+		break;
 	default:
 		run_code(stack, step);
 		break;

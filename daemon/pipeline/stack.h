@@ -121,6 +121,12 @@ void stack_rewind(struct stack *stack);
 
 /* Asks for the analyses' overdue(), if @frame is known to last until @ns.  The earliest counts. */
 void stack_set_deadline(struct stack *stack, struct frame *frame, uint64_t ns);
+/* Asks for the analyses' alarm(), once the trace has reached @ns.  That may also come sooner. */
+static inline void stack_set_alarm(struct stack *stack, uint64_t ns)
+{
+	stack->deadline_ns = MIN(stack->deadline_ns ?: ns, ns);
+}
+
 /* Whether the thread's frames stay as they are for as long as it has no further step. */
 bool stack_is_at_rest(const struct stack *stack);
 /* They are known to last until @ns. */

@@ -48,6 +48,7 @@ static void end_thread(struct threads *threads, struct followed_thread *thread)
 {
 	collect_thread(threads, thread);
 	threads->frames -= stack_size(&thread->stack);
+	ANALYSES_CALL(threads->analyses, dropping, &thread->stack);
 	stack_end(&thread->stack);
 	drop_thread(threads, thread);
 }
