@@ -7,6 +7,7 @@
 #include "output/source/tables-json.h"
 #include "output/summary-json.h"
 #include "csmonctl/csmonctl.h"
+#include "csmonctl/input-options.h"
 #include "csmonctl/progress.h"
 #include "csmonctl/source/reading.h"
 
@@ -14,8 +15,8 @@
 
 static const char help[] =
 	"Usage: csmonctl report INPUT [OPTIONS]\n\n"
-	"Decodes a csmon or Arm snapshot, a perf.data file or a copy of /dev/csmon, and\n"
-	"prints instructions and calls by stream, thread and function.\n\n"
+	"Decodes a csmon or Arm snapshot, a perf.data file, a copy of /dev/csmon or a bare\n"
+	"dump, and prints instructions and calls by stream, thread and function.\n\n"
 	"  --json          Print JSON, with every function and thread\n"
 	"  --top N         Rows in each table of the text (default 20)\n"
 	"  --pid N, --tid N, --comm NAME\n"
@@ -27,11 +28,15 @@ static const char help[] =
 	"  --time          Show each function's time; those four imply it\n"
 	"  --decoder NAME  auto, fast or opencsd (default auto)\n"
 	"  --symfs DIR     A root file system or build-ID cache with programs and symbols\n"
+	"  --image FILE[@ADDRESS]\n"
+	"                  Code for a bare dump; an ELF file needs no address\n"
+	"  --core NAME     The core that made a bare dump, such as Cortex-M7\n"
 	"  --threads N     Decoding threads (default: one for each CPU, at most 8)\n\n"
 	"Example: csmonctl report /var/lib/csmon/snapshots/0001-20260101-120000\n";
 
 struct request {
-	const char *path, *symfs, *callee;
+	const char *path, *callee;
+	struct input_options input;
 	struct selection selection;
 	struct pipeline_options pipeline;
 	uint64_t top;
@@ -45,7 +50,7 @@ static void parse_options(int argc, char **argv, struct request *request)
 		{ "json", no_argument, NULL, 'j' },
 		{ "top", required_argument, NULL, 'n' },
 		{ "decoder", required_argument, NULL, 'd' },
-		{ "symfs", required_argument, NULL, 's' },
+		INPUT_OPTIONS,
 		{ "threads", required_argument, NULL, 't' },
 		{ "lines", no_argument, NULL, 'l' },
 		{ "inlined", no_argument, NULL, 'i' },
@@ -69,8 +74,8 @@ static void parse_options(int argc, char **argv, struct request *request)
 		else if (option == 'd')
 			request->pipeline.decoder = check_option(
 				"--decoder", parse_choice(optarg, decoders, ARRAY_SIZE(decoders)));
-		else if (option == 's')
-			request->symfs = optarg;
+		else if (input_option(option, &request->input))
+			continue;
 		else if (option == 'l')
 			request->lines = true;
 		else if (option == 'i')
@@ -206,7 +211,7 @@ int report_main(int argc, char **argv)
 	profile->only_opencsd = request.pipeline.decoder == DECODER_OPENCSD;
 	profile->selection = request.pipeline.selection;
 	pipeline_add(pipeline, &profile->analysis);
-	err = input_open(request.path, request.symfs, &input);
+	err = input_open_with(request.path, &request.input, &input);
 	if (!err)
 		add_tables(&request, input, pipeline, &tables);
 	err = err ?: analyse_with_progress(input, pipeline, &request.pipeline);
@@ -214,7 +219,8 @@ int report_main(int argc, char **argv)
 		quality_incomplete(pipeline_quality(pipeline), "%s", failure());
 
 	summary_init(&summary, profile, pipeline_quality(pipeline), SIZE_MAX, 0);
-	empty = err ? NULL : why_empty(&summary, request.pipeline.selection);
+	if (!err && !input->lists_only)
+		empty = input_why_empty(input, &summary, request.pipeline.selection);
 	if (empty)
 		err = fail(ENODATA, "nothing was decoded from %s: %s", request.path, empty);
 	err = err ?: fill_tables(&request, &tables, &summary, pipeline_quality(pipeline), extra);

@@ -16,7 +16,8 @@ enum event_kind {
 	EVENT_CONTEXT, /* the thread or exception level is new, or is stated afresh */
 	EVENT_TIME, /* a timestamp, at its marker if any: for the latest range, exception or trace-on */
 	EVENT_CYCLES, /* processor cycles since the previous such event */
-	EVENT_TRACE_ON, /* trace resumes after code that was deliberately not traced */
+	/* Trace resumes after code that was deliberately not traced, which began at ->address or 0. */
+	EVENT_TRACE_ON,
 	EVENT_MISSING, /* code with no image ran from ->address, for an unknown time */
 	EVENT_GAP, /* trace was lost or skipped here */
 	EVENT_MESSAGE, /* software wrote ->value to an STM, ITM or ETE */
@@ -42,6 +43,16 @@ static inline bool branch_is_indirect(enum branch_kind branch)
 {
 	return branch == BRANCH_INDIRECT_JUMP || branch >= BRANCH_INDIRECT_CALL;
 }
+
+enum message_type {
+	MESSAGE_DATA, /* with no ->bits, a flag */
+	/* These are an STM's own.  ->value is the frequency in Hz, or a number for the event. */
+	MESSAGE_FREQUENCY,
+	MESSAGE_TRIGGER,
+	MESSAGE_MASTER_ERROR,
+	MESSAGE_GLOBAL_ERROR,
+	MESSAGE_HARDWARE, /* an ITM's packet that software did not write */
+};
 
 enum isa { ISA_A64, ISA_A32, ISA_T32 };
 
@@ -87,7 +98,16 @@ struct event {
 		};
 		uint32_t exception; /* its number in the trace protocol */
 		uint32_t cause; /* gap: enum gap_cause, or one of the three above */
-		uint64_t value; /* cycles, message */
+		struct {
+			uint64_t value; /* cycles, message */
+			/* The rest is for a message.  An ITM has only a channel, and an ETE neither. */
+			uint16_t master, channel;
+			uint8_t type; /* enum message_type */
+			uint8_t bits; /* of ->value, from an STM or ITM */
+			bool has_master, has_channel;
+			bool marked; /* usually the first or last of a longer message */
+			bool stamped; /* the EVENT_TIME before it is its own */
+		};
 	};
 };
 

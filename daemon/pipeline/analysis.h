@@ -9,6 +9,7 @@
 #include "symbols/probes.h"
 #include "decode/decode.h"
 #include "pipeline/flow.h"
+#include "pipeline/messages.h"
 #include "pipeline/stack.h"
 
 /* To be embedded in the analysis's own state, which the callbacks find by container_of(). */
@@ -42,6 +43,8 @@ struct analysis_ops {
 	void (*flow)(struct analysis *analysis, const struct flow *flow);
 	/* With this, most of that flow may come as counted edges instead, at far less cost. */
 	void (*edge)(struct analysis *analysis, struct image *image, const struct edge *edge);
+	/* Each stream's software messages, in order.  They may come well ahead of the calls below. */
+	void (*message)(struct analysis *analysis, const struct message *message);
 
 	/*
 	 * Each thread's calls, in order across CPUs.  Stacks are rebuilt for the threads that any

@@ -9,7 +9,7 @@ static bool can_split(const struct trace_config *config, const struct trace_stre
 {
 	struct etm_config etm;
 
-	if (!marks_name_threads(stream) || config->sinks[stream->sink].framing == FRAMING_DSTREAM)
+	if (!marks_name_threads(stream) || framing_is_port(config->sinks[stream->sink].framing))
 		return false;
 	etm_config_init(&etm, stream);
 	return !etm.speculates && !etm.q_elements && !etm.exotic;
