@@ -3,6 +3,7 @@
 
 #include "util/heap.h"
 #include "util/parse.h"
+#include "analysis/probe-counts.h"
 #include "output/screen.h"
 #include "output/source/tables-json.h"
 #include "output/summary-json.h"
@@ -15,8 +16,9 @@
 
 static const char help[] =
 	"Usage: csmonctl report INPUT [OPTIONS]\n\n"
-	"Decodes a csmon or Arm snapshot, a perf.data file, a copy of /dev/csmon or a bare\n"
-	"dump, and prints instructions and calls by stream, thread and function.\n\n"
+	"Decodes a csmon or Arm snapshot, a perf.data file, a copy of /dev/csmon or a\n"
+	"bare dump, and prints instructions and calls by stream, thread and function,\n"
+	"and the hits of USDT probes.\n\n"
 	"  --json          Print JSON, with every function and thread\n"
 	"  --top N         Rows in each table of the text (default 20)\n"
 	"  --pid N, --tid N, --comm NAME\n"
@@ -99,6 +101,7 @@ struct tables {
 	struct code_counts code;
 	struct call_sums calls;
 	struct source_rows lines;
+	struct probe_counts probes;
 };
 
 static void add_tables(const struct request *request, const struct input *input,
@@ -106,6 +109,8 @@ static void add_tables(const struct request *request, const struct input *input,
 {
 	bool by_source = request->lines || request->inlined, timed = input_has_clock(input);
 
+	probe_counts_init(&tables->probes);
+	pipeline_add(pipeline, &tables->probes.analysis);
 	if (by_source) {
 		code_counts_init(&tables->code, timed ? COUNT_TIME : 0);
 		pipeline_add(pipeline, &tables->code.analysis);
@@ -133,6 +138,25 @@ static int add_callers(const struct request *request, const struct call_sums *ca
 	return 0;
 }
 
+static json_t *probes_json(const struct probe_counts *probes)
+{
+	size_t count;
+	CLEANUP(free) struct probe_count *rows = probe_counts_list(probes, &count);
+	json_t *list = json_array();
+
+	for (size_t i = 0; i < count; i++) {
+		json_t *row = json_object();
+
+		json_set_text(row, "name", rows[i].name);
+		json_set_text(row, "object", rows[i].object);
+		json_set_count(row, "hits", rows[i].hits);
+		json_set_count(row, "estimated_hits", estimate_of(rows[i].hits, rows[i].unseen));
+		json_set_count(row, "sites", rows[i].sites);
+		json_array_append_new(list, row);
+	}
+	return list;
+}
+
 /* Adds them to @summary and to @extra, even if it fails. */
 static int fill_tables(const struct request *request, struct tables *tables,
 		       struct summary *summary, struct quality *quality, json_t *extra)
@@ -153,16 +177,6 @@ static int fill_tables(const struct request *request, struct tables *tables,
 				    inlined_json(&tables->code, request->inclusive));
 	warn_of_missing_lines(&tables->code, quality);
 	return request->callee ? add_callers(request, &tables->calls, quality, extra) : 0;
-}
-
-static json_t *trigger_json(const struct trigger *trigger)
-{
-	json_t *json = json_pack("{ss ss si}", "kind", trigger->kind, "detail",
-				 trigger->detail ?: "", "tid", trigger->tid);
-
-	if (trigger->signal)
-		json_set_text(json, "signal", trigger->signal);
-	return json;
 }
 
 static void print_result(const struct request *request, const struct summary *summary,
@@ -224,6 +238,8 @@ int report_main(int argc, char **argv)
 	if (empty)
 		err = fail(ENODATA, "nothing was decoded from %s: %s", request.path, empty);
 	err = err ?: fill_tables(&request, &tables, &summary, pipeline_quality(pipeline), extra);
+	probe_counts_warn(&tables.probes, pipeline_quality(pipeline));
+	json_object_set_new(extra, "probes", probes_json(&tables.probes));
 	print_result(&request, &summary, input ? &input->trigger : NULL, &tables, extra);
 	/* Freeing every name and page of a large program would take a fiftieth of the time. */
 	exit(finish(err));

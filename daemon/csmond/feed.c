@@ -16,7 +16,7 @@ struct capture_settings feed_settings(const struct config *config)
 
 	settings.loan_size = MAX(config->history_size, MIN_LOAN_SIZE);
 	for (size_t i = 0; i < config->nr_rules; i++) {
-		if (*config->rules[i].function) {
+		if (rule_needs_trace(&config->rules[i])) {
 			settings_for_watch(&settings);
 			settings_fit_timestamps(&settings, config->rules[i].over_ns);
 		}

@@ -44,6 +44,9 @@ static void print_overview(FILE *out, const json_t *summary)
 	if (*json_get_text(json_object_get(summary, "trigger"), "detail"))
 		screen_paragraph(out, "trigger       ",
 				 json_get_text(json_object_get(summary, "trigger"), "detail"));
+	if (*json_get_text(json_object_get(summary, "trigger"), "label"))
+		screen_paragraph(out, "label         ",
+				 json_get_text(json_object_get(summary, "trigger"), "label"));
 	json_array_foreach(json_object_get(summary, "warnings"), i, value)
 		screen_paragraph(out, "warning       ", json_string_value(value));
 }
@@ -165,6 +168,20 @@ static void print_caller(FILE *out, const json_t *caller, const json_t *summary)
 	fputc('\n', out);
 }
 
+static void print_probe(FILE *out, const json_t *probe, const json_t *summary)
+{
+	double hits = json_get_number(probe, "hits");
+	double estimated = json_get_number(probe, "estimated_hits");
+	struct text estimate;
+
+	snprintf(estimate.s, sizeof(estimate.s), "%s%.0f", estimated > hits ? "~" : "", estimated);
+	fprintf(out, "%14.0f", hits);
+	if (is_estimated(summary))
+		fprintf(out, " %15s", estimate.s);
+	fprintf(out, "  %s (%s)\n", json_get_text(probe, "name"),
+		basename(json_get_text(probe, "object")));
+}
+
 static void print_unattributed(FILE *out, const json_t *entry, const json_t *summary)
 {
 	fprintf(out, "%14.0f %8.0f  %s in %s: %s\n", json_get_number(entry, "missing_image"),
@@ -272,6 +289,10 @@ void screen_report(FILE *out, const json_t *summary, size_t limit)
 		    print_thread);
 	print_functions(out, summary, limit);
 	print_source(out, summary, limit);
+	print_table(out, summary, json_object_get(summary, "probes"), limit,
+		    is_estimated(summary) ? "          hits       estimated  probe" :
+					    "          hits  probe",
+		    print_probe);
 	print_table(out, summary, json_object_get(summary, "unattributed"), limit,
 		    "        visits      pid  code with no image", print_unattributed);
 }

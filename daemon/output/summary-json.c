@@ -289,3 +289,15 @@ void quality_json(json_t *to, const struct quality *quality)
 	json_object_set_new(to, "exact", json_boolean(quality_exact(quality)));
 	json_set_texts(to, "warnings", quality->warnings, quality->nr_warnings);
 }
+
+json_t *trigger_json(const struct trigger *trigger)
+{
+	json_t *json = json_pack("{ss ss si}", "kind", trigger->kind, "detail",
+				 trigger->detail ?: "", "tid", trigger->tid);
+
+	if (trigger->signal)
+		json_set_text(json, "signal", trigger->signal);
+	if (trigger->label)
+		json_set_text(json, "label", trigger->label);
+	return json;
+}

@@ -5,6 +5,7 @@
 
 #include "util/json.h"
 #include "analysis/summary.h"
+#include "storage/trigger.h"
 
 #define SUMMARY_SCHEMA 1
 
@@ -19,5 +20,8 @@ void summary_json_open(FILE *out, const struct summary *summary, json_t *extra);
 
 /* Adds the keys that say how much was seen, for a result that has no summary. */
 void quality_json(json_t *to, const struct quality *quality);
+
+/* Its ->kind is not NULL. */
+json_t *trigger_json(const struct trigger *trigger);
 
 #endif

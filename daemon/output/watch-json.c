@@ -71,10 +71,13 @@ json_t *watch_json(const struct watch *watch)
 	json_set_text(json, "name", watch->options.name);
 	json_set_text(json, "function", watch->options.function);
 	json_set_text(json, "thread", watch->options.thread);
+	json_set_text(json, "from", watch->options.from);
+	json_set_text(json, "to", watch->options.to);
 	set_if(json, "over_ns", watch->options.over_ns, watch->options.over_ns);
 	json_set_count(json, "calls", watch->calls);
 	json_set_count(json, "timed", latency->count);
 	json_set_count(json, "cut", watch->cut);
+	json_set_count(json, "unpaired", watch->unpaired);
 	json_set_count(json, "slow", watch->slow);
 	json_set_count(json, "withdrawn", watch->withdrawn);
 	/* Rounded down, so that 1 means all. */
@@ -114,13 +117,20 @@ static void append_duration(struct text *line, const char *space, const json_t *
 	append(line, "%s%s %s", space, name, text_duration(json_get_number(json, key)).s);
 }
 
+static const char *units_of(const json_t *watch)
+{
+	if (*json_get_text(watch, "from"))
+		return "intervals";
+	return *json_get_text(watch, "thread") ? "cycles" : "calls";
+}
+
 struct text watch_line(const json_t *watch)
 {
 	double calls = json_get_number(watch, "calls"), timed = json_get_number(watch, "timed");
 	const json_t *seen = json_object_get(watch, "share_seen");
 	struct text line = { "" };
 
-	append(&line, "%s %.0f", *json_get_text(watch, "thread") ? "cycles" : "calls", calls);
+	append(&line, "%s %.0f", units_of(watch), calls);
 	if (timed) {
 		append(&line, "  timed %s", text_percent(timed, calls).s);
 		append_duration(&line, "  ", watch, "p50");
@@ -133,6 +143,8 @@ struct text watch_line(const json_t *watch)
 		append(&line, "  slow %.0f", json_get_number(watch, "slow"));
 	if (json_get_number(watch, "cut"))
 		append(&line, "  cut %.0f", json_get_number(watch, "cut"));
+	if (json_get_number(watch, "unpaired"))
+		append(&line, "  unpaired %.0f", json_get_number(watch, "unpaired"));
 	if (seen && json_number_value(seen) < 1)
 		append(&line, "  seen %s", text_percent(json_number_value(seen), 1).s);
 	return line;

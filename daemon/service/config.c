@@ -65,9 +65,9 @@ static int set_name(char to[SETTING_SIZE], const char *name)
 
 int rule_set(struct trigger_rule *rule, const char *key, const char *value)
 {
-	int index = rule->crash ?
-			    KEY_INDEX(key, "pid", "comm") :
-			    KEY_INDEX(key, "pid", "comm", "function", "thread", "over", "lead");
+	int index = rule->crash ? KEY_INDEX(key, "pid", "comm") :
+				  KEY_INDEX(key, "pid", "comm", "function", "thread", "over",
+					    "lead", "from", "to");
 
 	switch (index) {
 	case 0:
@@ -82,9 +82,31 @@ int rule_set(struct trigger_rule *rule, const char *key, const char *value)
 		return parse_duration(value, &rule->over_ns);
 	case 5:
 		return parse_duration(value, &rule->lead_ns);
+	case 6:
+		return set_name(rule->from, value);
+	case 7:
+		return set_name(rule->to, value);
 	default:
 		return index;
 	}
+}
+
+static const char *unless_empty(const char *text)
+{
+	return *text ? text : NULL;
+}
+
+struct watch_options rule_watch_options(const struct trigger_rule *rule)
+{
+	return (struct watch_options){
+		.name = unless_empty(rule->name),
+		.function = unless_empty(rule->function),
+		.thread = unless_empty(rule->thread),
+		.from = unless_empty(rule->from),
+		.to = strcmp(rule->to, rule->from) ? unless_empty(rule->to) : NULL,
+		.over_ns = rule->over_ns,
+		.tasks = rule->tasks,
+	};
 }
 
 struct trigger_rule *config_add_rule(struct config *config, bool crash)
@@ -208,23 +230,33 @@ static int blame_section(const struct ini *ini, const char *kind, const char *na
 	return -EINVAL;
 }
 
+static int check_watch(const struct trigger_rule *r)
+{
+	if (*r->to && !*r->from)
+		return fail(EINVAL,
+			    "[watch %s] has a probe to time to, so it needs from = PROBE too",
+			    r->name);
+	if (!!*r->function + !!*r->thread + !!*r->from > 1)
+		return fail(EINVAL,
+			    "[watch %s] has both a %s and a %s; give each a section of its own",
+			    r->name, *r->function ? "function" : "thread",
+			    *r->from ? "probe" : "thread");
+	if (!*r->thread && !rule_needs_trace(r))
+		return fail(EINVAL,
+			    "[watch %s] needs a function or a thread to watch: add function = NAME "
+			    "or thread = NAME, or from = PROBE",
+			    r->name);
+	return 0;
+}
+
 static int check_whole(const struct config *config, const struct ini *ini)
 {
 	if (settings_check(&config->capture, false))
 		return blame_section(ini, "capture", "");
 	for (const struct trigger_rule *r = config->rules; r < config->rules + config->nr_rules;
 	     r++) {
-		if (r->crash || !*r->function != !*r->thread)
-			continue;
-		if (*r->function)
-			failure_set("[watch %s] has both a function and a thread; give each a "
-				    "section of its own",
-				    r->name);
-		else
-			failure_set("[watch %s] needs a function or a thread to watch: add "
-				    "function = NAME or thread = NAME",
-				    r->name);
-		return blame_section(ini, "watch", r->name);
+		if (!r->crash && check_watch(r))
+			return blame_section(ini, "watch", r->name);
 	}
 	return 0;
 }
@@ -267,6 +299,15 @@ int config_load_quota(uint64_t *quota)
 	return value ? parse_size(value, quota) : err;
 }
 
+const struct trigger_rule *config_find_watch(const struct config *config, const char *name)
+{
+	for (size_t i = 0; i < config->nr_rules; i++) {
+		if (!config->rules[i].crash && !strcmp(config->rules[i].name, name))
+			return &config->rules[i];
+	}
+	return NULL;
+}
+
 bool config_has_rule(const struct config *config, bool crash)
 {
 	for (size_t i = 0; i < config->nr_rules; i++) {
@@ -279,7 +320,7 @@ bool config_has_rule(const struct config *config, bool crash)
 bool config_watches_functions(const struct config *config)
 {
 	for (size_t i = 0; i < config->nr_rules; i++) {
-		if (*config->rules[i].function)
+		if (rule_needs_trace(&config->rules[i]))
 			return true;
 	}
 	return false;

@@ -14,9 +14,11 @@
 struct trigger_rule {
 	bool crash;
 	char name[RULE_NAME_SIZE]; /* "" for that of `csmonctl watch` */
-	/* A watch has one of these two, and the other is "". */
+	/* A watch has one of these three, and the others are "". */
 	char function[SETTING_SIZE];
 	char thread[SETTING_SIZE]; /* a name or an ID */
+	char from[SETTING_SIZE]; /* a probe */
+	char to[SETTING_SIZE]; /* another; "" for the next hit of the first */
 	uint64_t over_ns;
 	uint64_t lead_ns; /* how much a snapshot holds from before the slow call */
 	struct task_selector tasks;
@@ -43,13 +45,23 @@ int config_load(const struct config_sources *sources, struct config *config);
 /* Only snapshot.quota, from the default file: mistakes in other settings do not matter. */
 int config_load_quota(uint64_t *quota);
 
+/* NULL if it has no such section. */
+const struct trigger_rule *config_find_watch(const struct config *config, const char *name);
 bool config_has_rule(const struct config *config, bool crash);
-/* Whether any watch names a function; any names a thread. */
+/* Whether any watch is timed from trace, as those of functions and probes are; any names a thread. */
 bool config_watches_functions(const struct config *config);
 bool config_watches_threads(const struct config *config);
 
 /* Adds a rule with its defaults.  The caller has checked that there is room. */
 struct trigger_rule *config_add_rule(struct config *config, bool crash);
+/* Whether it is a watch that is timed from trace. */
+static inline bool rule_needs_trace(const struct trigger_rule *rule)
+{
+	return *rule->function || *rule->from;
+}
+
+/* The options of its watch, which borrow its texts. */
+struct watch_options rule_watch_options(const struct trigger_rule *rule);
 /* Sets one key of its section.  -ENOENT if there is no such key. */
 int rule_set(struct trigger_rule *rule, const char *key, const char *value);
 

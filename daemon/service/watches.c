@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "util/log.h"
+#include "output/watch-json.h"
 
 /* Seconds after which a watched function that the trace has not shown may be a misspelled one. */
 #define LOOK_UP_TICKS 5
@@ -23,6 +24,16 @@ static const char *const cause_texts[CAUSES] = {
 	[CAUSE_STROBED] = "its threads were strobed, so raise capture.max_rate or trace less",
 };
 
+char *slow_call_text(const struct trigger_rule *rule, const struct watched_call *call)
+{
+	const struct watch_options options = rule_watch_options(rule);
+	CLEANUP(free) char *subject = watch_subject(&options);
+
+	return xasprintf("%s%s %s %s%s", *rule->thread ? "a cycle of " : "", subject,
+			 call->unfinished ? "has taken" : "took", watch_call_text(call).s,
+			 call->unfinished ? ", and has not ended" : "");
+}
+
 static void on_slow(void *context, const struct watch *watch, const struct watched_call *call)
 {
 	struct watches *watches = context;
@@ -34,17 +45,12 @@ static void on_slow(void *context, const struct watch *watch, const struct watch
 
 static void add_watch(struct watches *watches, const struct trigger_rule *rule)
 {
-	const struct watch_options options = {
-		.name = *rule->name ? rule->name : NULL,
-		.function = *rule->function ? rule->function : NULL,
-		.thread = *rule->thread ? rule->thread : NULL,
-		.over_ns = rule->over_ns,
-		.tasks = rule->tasks,
-		.on_slow = on_slow,
-		.context = watches,
-	};
-	struct watch *watch = watcher_add(watches->watcher, &options);
+	struct watch_options options = rule_watch_options(rule);
+	struct watch *watch;
 
+	options.on_slow = on_slow;
+	options.context = watches;
+	watch = watcher_add(watches->watcher, &options);
 	watches->rules[watch->index] = rule;
 	watches->watcher->max_debug_size = options.name ? SERVICE_DEBUG_SIZE : COMMAND_DEBUG_SIZE;
 	if (options.thread)
@@ -104,6 +110,8 @@ static void warn_of_unknown(const struct watch *watch, struct quality *quality)
 {
 	CLEANUP(free)
 	char *nearest = watch->names ? watch_names_why_unknown(watch->names, true) : NULL;
+	CLEANUP(free)
+	char *unknown_probe = watch->probes ? probe_names_why_unknown(watch->probes) : NULL;
 
 	if (watch->why_unknown)
 		quality_warn(quality, "watch %s: %s", watch->options.name, watch->why_unknown);
@@ -113,6 +121,9 @@ static void warn_of_unknown(const struct watch *watch, struct quality *quality)
 			"watch %s: so far no traced code has a function %s; its program may "
 			"not have run or been traced, or it is inlined, stripped or misspelled%s",
 			watch->options.name, watch->options.function, nearest);
+	else if (unknown_probe && !watch->left_out)
+		quality_warn(quality, "watch %s: in the code that has been traced so far, %s",
+			     watch->options.name, unknown_probe);
 }
 
 /* A watch may learn of a loss a little after the totals do. */
@@ -178,6 +189,20 @@ static void warn_of_unseen(const struct watches *watches, const struct watch *wa
 			     name);
 }
 
+static void warn_of_probes(const struct watch *watch, bool settled, struct quality *quality)
+{
+	probe_names_warn(watch->probes, watch->options.name, quality);
+	if (settled && !watch->calls && probe_names_guarded(watch->probes))
+		quality_warn(quality, "watch %s: %s", watch->options.name,
+			     watch_why_untimed(watch));
+	if (watch->unpaired)
+		quality_warn(
+			quality,
+			"watch %s does not time its unpaired hits: not every %s is followed by "
+			"one %s in the same thread",
+			watch->options.name, watch->options.from, watch->options.to);
+}
+
 static void warn_of_watch(const struct watches *watches, const struct watch *watch,
 			  struct quality *quality)
 {
@@ -195,6 +220,8 @@ static void warn_of_watch(const struct watches *watches, const struct watch *wat
 			     watch->options.name, watch->left_out);
 	if (watch->names && watch->found)
 		watch_names_warn(watch->names, watch->options.name, quality);
+	if (watch->probes && watch->found)
+		warn_of_probes(watch, settled, quality);
 	warn_of_unseen(watches, watch, quality);
 	if (watch->guessed)
 		quality_warn(quality,

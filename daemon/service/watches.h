@@ -13,6 +13,9 @@ struct slow_call {
 	uint64_t decoded_ns; /* all of its trace is in chunks that begin before this */
 };
 
+/* "update took 1.20s in thread 185 ...", for the caller to free. */
+char *slow_call_text(const struct trigger_rule *rule, const struct watched_call *call);
+
 /* What a watch has missed, and why. */
 struct blind_spot {
 	double seen, unseen; /* the watch's, at the last tick */

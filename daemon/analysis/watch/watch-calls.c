@@ -5,6 +5,7 @@
 #include <uthash.h>
 
 #include "process/lifetime.h"
+#include "analysis/watch/watch-probes.h"
 
 #define CACHED_IMAGES 4096
 #define CACHED_PROCESSES 1024
@@ -53,8 +54,7 @@ static uint32_t selecting(const struct watcher *watcher, const struct thread_inf
 	uint32_t mask = 0;
 
 	for (size_t i = 0; i < watcher->count; i++) {
-		if (watcher->watches[i]->names && !thread->outsider &&
-		    task_matches(&watcher->watches[i]->options.tasks, thread))
+		if (watch_selects(watcher->watches[i], thread))
 			mask |= 1U << i;
 	}
 	return mask;
@@ -73,7 +73,7 @@ static void mark_function(void *context, struct image *image, struct symbol *sym
 	functions_get(marking->functions, image, symbol)->marks[marking->slot] |= marking->bit;
 }
 
-/* Gives the watches that have a function in @image, and marks those unless @functions is NULL. */
+/* Gives the watches that have a function or probe in @image, and marks functions unless @functions is NULL. */
 static uint32_t search_image(const struct watcher *watcher, struct functions *functions,
 			     struct image *image)
 {
@@ -87,6 +87,9 @@ static uint32_t search_image(const struct watcher *watcher, struct functions *fu
 		    watch_names_search(watch->names, image, functions ? mark_function : NULL,
 				       &marking)) {
 			watch->found = true;
+			found |= marking.bit;
+		} else if (watch->probes && probe_names_search(watch->probes, image)) {
+			watch->found = probe_names_found(watch->probes);
 			found |= marking.bit;
 		}
 	}
@@ -158,12 +161,16 @@ static void start(struct analysis *analysis)
 {
 	watcher_of(analysis)->follows->generation++;
 	watcher_of(analysis)->has_sched = false;
+	if (watcher_of(analysis)->probe_timer)
+		probe_timer_reset(watcher_of(analysis)->probe_timer);
 }
 
 static void take_record(struct analysis *analysis, const struct record *record)
 {
 	struct watcher *watcher = watcher_of(analysis);
 
+	if (record->kind == RECORD_SCHED && watcher->probe_timer)
+		probe_timer_add_sched(watcher->probe_timer, record->sched);
 	if (record->kind == RECORD_SCHED)
 		watcher->has_sched = true;
 	else if (record->kind >= RECORD_FORK && record->kind <= RECORD_LOST)
@@ -318,20 +325,16 @@ static void join_if_slow(const struct watch *watch, const struct stack *stack,
 			     first->instructions;
 }
 
-/*
- * A gap leaves a call's start without an end, or its end without a start.  Each part gives a lower
- * bound, but the two count as one call.  The stack's mark says which watches have had the first.
- */
-static void add_part(struct watch *watch, struct watched_call call, const struct frame *frame,
-		     struct stack *stack, uint32_t *begun)
+void watch_add_part(struct watch *watch, struct watched_call call, bool is_first,
+		    const struct stack *stack, uint32_t *begun)
 {
 	struct cut_call *first = &watch->cut_calls[(uint32_t)call.tid % WATCH_CUT_CALLS];
 	uint64_t slow = watch->slow;
 	uint32_t bit = 1U << watch->index;
 
-	call.continued = !frame->called && (*begun & bit);
-	*begun = frame->called ? *begun | bit : *begun & ~bit;
-	if (frame->called) {
+	call.continued = !is_first && (*begun & bit);
+	*begun = is_first ? *begun | bit : *begun & ~bit;
+	if (is_first) {
 		watch_add_call(watch, &call);
 		*first = (struct cut_call){ call, watch->slow != slow || call.announced,
 					    stack->unseen_ns, stack->now.user_ns,
@@ -361,7 +364,8 @@ static void end_call(struct analysis *analysis, struct stack *stack, struct fram
 	FOR_EACH_WATCH(watch, watcher_of(analysis), mask) {
 		call.announced = was_announced(watch, frame);
 		if (call.cut) {
-			add_part(watch, call, frame, stack, &stack->marks[analysis->slot]);
+			watch_add_part(watch, call, frame->called, stack,
+				       &stack->marks[analysis->slot]);
 		} else {
 			watch->guessed += frame->guessed;
 			watch_add_call(watch, &call);

@@ -9,4 +9,12 @@
 void watcher_init_calls(struct watcher *watcher);
 void watcher_clear_calls(struct watcher *watcher);
 
+/*
+ * A gap leaves a call's start without an end, or its end without a start.  Each part gives a lower
+ * bound, but the two count as one call.  *@begun is the thread's, and says which watches have had
+ * the first.
+ */
+void watch_add_part(struct watch *watch, struct watched_call call, bool is_first,
+		    const struct stack *stack, uint32_t *begun);
+
 #endif

@@ -9,6 +9,7 @@
 #include "process/lineage.h"
 #include "process/resolve.h"
 #include "analysis/watch/watch-calls.h"
+#include "analysis/watch/watch-probes.h"
 
 void watch_add_call(struct watch *watch, const struct watched_call *call)
 {
@@ -43,6 +44,26 @@ double watch_share_seen(const struct watch *watch)
 	return share;
 }
 
+bool watch_selects(const struct watch *watch, const struct thread_info *thread)
+{
+	return !watch->options.thread && !thread->outsider &&
+	       task_matches(&watch->options.tasks, thread);
+}
+
+char *watch_subject(const struct watch_options *options)
+{
+	if (!options->from)
+		return xstrdup(options->function ?: options->thread);
+	return xasprintf("%s to %s", options->from, options->to ?: "the next");
+}
+
+const char *watch_unit(const struct watch_options *options)
+{
+	if (options->from)
+		return "interval";
+	return options->thread ? "cycle" : "call";
+}
+
 struct watcher *watcher_new(void)
 {
 	struct watcher *watcher = xcalloc(1, sizeof(*watcher));
@@ -59,26 +80,46 @@ void watcher_free(struct watcher *watcher)
 		free((char *)watch->options.name);
 		free((char *)watch->options.function);
 		free((char *)watch->options.thread);
+		free((char *)watch->options.from);
+		free((char *)watch->options.to);
+		probe_names_free(watch->probes);
 		free(watch->why_unknown);
 		free(watch->left_out);
 		watch_names_free(watch->names);
 		free(watch);
 	}
-	if (watcher)
+	if (watcher) {
+		probe_timer_free(watcher->probe_timer);
 		watcher_clear_calls(watcher);
+	}
 	free(watcher);
+}
+
+static void add_probes(struct watcher *watcher, struct watch *watch)
+{
+	struct watch_options *options = &watch->options;
+	bool cyclic = !options->to || !strcmp(options->to, options->from);
+
+	options->from = text_printable(options->from);
+	options->to = cyclic ? NULL : text_printable(options->to);
+	watch->probes = probe_names_new(options->from, options->to);
+	if (!watcher->probe_timer)
+		watcher->probe_timer = probe_timer_new(watcher);
 }
 
 struct watch *watcher_add(struct watcher *watcher, const struct watch_options *options)
 {
 	struct watch *watch = xcalloc(1, sizeof(*watch));
+	CLEANUP(free) char *subject = watch_subject(options);
 
 	assert(watcher->count < WATCHER_MAX_WATCHES);
 	watch->options = *options;
-	watch->options.name = text_printable(options->name ?: options->function ?: options->thread);
+	watch->options.name = text_printable(options->name ?: subject);
 	if (options->function) {
 		watch->options.function = text_printable(options->function);
 		watch->names = watch_names_new(options->function);
+	} else if (options->from) {
+		add_probes(watcher, watch);
 	} else {
 		watch->options.thread = text_printable(options->thread);
 	}
@@ -93,9 +134,14 @@ static void search_process(struct watch *watch, const struct process *process)
 	CLEANUP(free) struct region *regions = process_regions(process, &count);
 
 	for (size_t i = 0; i < count; i++) {
-		if (regions[i].life.until_ns == TIME_NEVER)
-			watch->found |= watch_names_search(watch->names, regions[i].mapping.image,
-							   NULL, NULL);
+		struct image *image = regions[i].mapping.image;
+
+		if (regions[i].life.until_ns != TIME_NEVER)
+			continue;
+		if (watch->names)
+			watch->found |= watch_names_search(watch->names, image, NULL, NULL);
+		else if (probe_names_search(watch->probes, image))
+			watch->found = probe_names_found(watch->probes);
 	}
 }
 
@@ -108,7 +154,7 @@ static void look_up(struct watch *watch, const struct addr_spaces *spaces, bool 
 		if (!process_matches(&watch->options.tasks, p) || !process_is_chosen(spaces, p))
 			continue;
 		search_process(watch, p);
-		if (!watch->found && process_program(p))
+		if (!watch->found && watch->names && process_program(p))
 			watch_names_add_program(watch->names, process_program(p));
 		searched = true;
 	}
@@ -116,6 +162,10 @@ static void look_up(struct watch *watch, const struct addr_spaces *spaces, bool 
 		search_process(watch, &spaces->kernel);
 	if (!searched || watch->found)
 		return;
+	if (watch->probes) {
+		watch->why_unknown = probe_names_why_unknown(watch->probes);
+		return;
+	}
 	watch_names_check_inlining(watch->names, max_debug_size);
 	watch->why_unknown = watch_names_why_unknown(watch->names, false);
 }
@@ -141,7 +191,7 @@ void watcher_look_up(struct watcher *watcher, bool filtered, bool kernel, bool a
 		bool search = !watch->found && !watch->why_unknown &&
 			      (filtered || selective || all_processes);
 
-		if (!watch->names || (!search && !(filtered && selective)))
+		if (watch->options.thread || (!search && !(filtered && selective)))
 			continue;
 		/* The capture goes on changing the original. */
 		spaces = spaces ?: addr_spaces_copy(watcher->analysis.spaces);
@@ -161,10 +211,30 @@ void watcher_check_inlining(struct watcher *watcher)
 	}
 }
 
+/* NULL if the reason is one that a function's watch could have too. */
+static const char *why_probes_untimed(const struct watch *watch)
+{
+	if (!watch->found)
+		return "no traced code has a probe of this name; `csmonctl report` lists those "
+		       "that were hit";
+	if (!watch->calls && probe_names_guarded(watch->probes))
+		return "the probe has a semaphore, which csmon does not set, so the program may "
+		       "skip it; build without _SDT_HAS_SEMAPHORES, or use it unconditionally";
+	if (!watch->calls)
+		return watch->options.to ? "the first probe was not hit" :
+					   "no thread hit the probe twice";
+	if (watch->unpaired && !watch->clockless)
+		return "no thread that hit the first probe went on to the second; both must be in "
+		       "one thread";
+	return NULL;
+}
+
 const char *watch_why_untimed(const struct watch *watch)
 {
 	if (watch->latency.count)
 		return NULL;
+	if (watch->probes && why_probes_untimed(watch))
+		return why_probes_untimed(watch);
 	if (!watch->found)
 		return "no traced code has a function of this name; it may be inlined, stripped "
 		       "or misspelled, and `csmonctl report` lists the names that ran";

@@ -1,11 +1,15 @@
 /* SPDX-License-Identifier: MIT */
-/* Watches count and time a function's calls or a thread's cycles, and report each slow one. */
+/*
+ * Watches count and time a function's calls, a thread's cycles or the intervals between probes, and
+ * report each slow one.
+ */
 #ifndef CSMON_ANALYSIS_WATCH_WATCH_H
 #define CSMON_ANALYSIS_WATCH_WATCH_H
 
 #include "process/match.h"
 #include "pipeline/analysis.h"
 #include "analysis/watch/histogram.h"
+#include "analysis/watch/probe-names.h"
 #include "analysis/watch/watch-names.h"
 
 #define WATCHER_MAX_WATCHES 32
@@ -13,7 +17,7 @@
 
 struct watch;
 
-/* One call or cycle.  Times are CLOCK_MONOTONIC. */
+/* One call, cycle or interval.  Times are CLOCK_MONOTONIC. */
 struct watched_call {
 	int32_t pid, tid;
 	uint64_t start_ns, end_ns;
@@ -33,6 +37,8 @@ struct watch_options {
 	const char *function; /* see watch_names_new(); every match in any image counts */
 	const char
 		*thread; /* in place of @function: a thread's name or ID, whose cycles are timed */
+	/* Or else probes, as for probe_is_named().  With no @to, from each hit to the next. */
+	const char *from, *to;
 	uint64_t over_ns; /* a longer call is slow; 0 for no limit */
 	struct task_selector tasks;
 	/* May be NULL.  It runs once no other CPU can still have an earlier part of the call.  An unfinished call comes again when it ends, if that is seen. */
@@ -47,10 +53,12 @@ struct watch {
 	bool found; /* an image has such a function */
 	char *why_unknown; /* why watcher_look_up() did not find it, with candidates; or NULL */
 	char *left_out; /* a process that it selects and the capture does not; or NULL */
-	struct watch_names *names; /* NULL for a thread */
+	struct watch_names *names; /* NULL but for a function */
+	struct probe_names *probes; /* NULL but for probes */
 	uint64_t calls; /* recursive ones too */
 	uint64_t clockless; /* seen whole, but with no usable timestamp */
 	uint64_t cut; /* seen only in part */
+	uint64_t unpaired; /* hits of one probe that had none of the other in their thread */
 	uint64_t guessed; /* timed, though several coroutines had yielded in such a call */
 	uint64_t slow;
 	uint64_t withdrawn; /* cycles that were taken out of ->slow again */
@@ -81,6 +89,7 @@ struct watcher {
 
 	/* private */
 	struct follow_cache *follows;
+	struct probe_timer *probe_timer; /* NULL if no watch has probes */
 	bool has_sched;
 };
 
@@ -106,7 +115,13 @@ void watcher_check_inlining(struct watcher *watcher);
 void watch_add_call(struct watch *watch, const struct watched_call *call);
 /* From 0 to 1. */
 double watch_share_seen(const struct watch *watch);
-/* Whether a function watch needs all of this thread's trace. */
+/* Whether it is timed from trace, and is about this thread. */
+bool watch_selects(const struct watch *watch, const struct thread_info *thread);
+/* What it times, for the caller to free: "update", "motor", "app:begin to app:end". */
+char *watch_subject(const struct watch_options *options);
+/* "call", "cycle" or "interval". */
+const char *watch_unit(const struct watch_options *options);
+/* Whether a watch of a function or of probes needs all of this thread's trace. */
 bool watcher_follows(const struct watcher *watcher, const struct thread_info *thread);
 
 /* Why @watch has no latency to show, with the fix; NULL if it has. */

@@ -59,8 +59,7 @@ static void print_text(const struct stats *stats, const struct watch *watch)
 		       watch_call_text(&watch->slowest).s);
 	if (unsaved_calls(stats))
 		printf("  %" PRIu64 " slow %s%s no snapshot\n", unsaved_calls(stats),
-		       watch->options.thread ? "cycle" : "call",
-		       unsaved_calls(stats) == 1 ? " has" : "s have");
+		       watch_unit(&watch->options), unsaved_calls(stats) == 1 ? " has" : "s have");
 }
 
 static bool lost_trace(const struct watch_output *output, const struct totals *totals,
@@ -108,12 +107,14 @@ static char *why_failed(const struct watch *watch, const struct totals *totals,
 {
 	if (watch->latency.count || watch->slow)
 		return NULL;
-	if (watch->found && !watch->calls && watch->options.function) {
+	if (watch->found && !watch->calls && !watch->options.thread) {
 		log_warning("%s: %s", watch->options.name, why_untimed);
 		return NULL;
 	}
 	if (!watch->found && watch->why_unknown && (totals->instructions || watch->options.thread))
 		return xstrdup(watch->why_unknown);
+	if (!watch->found && watch->probes && totals->instructions)
+		return probe_names_why_unknown(watch->probes);
 	return xasprintf("%s has no latency to show: %s", watch->options.name, why_untimed);
 }
 
@@ -135,7 +136,7 @@ static void print_result(struct watch_output *output, const struct stats *stats,
 		if (!output->failure || !strstr(stats->quality.warnings[i], output->failure))
 			log_warning("%s", stats->quality.warnings[i]);
 	}
-	if (watch->options.function && lost_trace(output, totals, watch))
+	if (!watch->options.thread && lost_trace(output, totals, watch))
 		log_warning("trace was lost, so there may have been more calls (gaps: %s; dropped: "
 			    "%s); --object or --range leaves less to decode",
 			    gaps_text(totals->gaps).s, text_bytes(totals->bytes.dropped).s);

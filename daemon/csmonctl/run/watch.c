@@ -14,14 +14,16 @@
 #include "csmonctl/run/watch-output.h"
 
 static const char help[] =
-	"Usage: csmonctl watch (--function NAME | --thread NAME) [--over TIME] [OPTIONS]\n"
+	"Usage: csmonctl watch (--function NAME | --thread NAME | --from PROBE) [OPTIONS]\n"
 	"                      (--pid N | --comm NAME | -- COMMAND [ARGUMENT]...)\n\n"
-	"Counts and times the calls of a function, or the cycles of a thread's loop, in\n"
-	"an unchanged program, and saves a snapshot of each slow one for `explain`. It\n"
-	"runs until the process or COMMAND ends, or until Ctrl-C. It shares or borrows a\n"
-	"running service's hardware. It needs root.\n\n"
+	"Counts and times the calls of a function, the cycles of a thread's loop or the\n"
+	"intervals between USDT probes, and saves a snapshot of each slow one for\n"
+	"`explain`. It runs until the process or COMMAND ends, or until Ctrl-C. It shares\n"
+	"or borrows a running service's hardware. It needs root.\n\n"
 	"  --function NAME   Such as update or 'Controller::update'\n"
 	"  --thread NAME     A thread's name or ID; it needs no --pid or --comm\n"
+	"  --from PROBE      PROVIDER:NAME or NAME; time from each hit to the next\n"
+	"  --to PROBE        Time until the same thread hits this one instead\n"
 	"  --over TIME       A longer one is slow, such as 800us (default: no limit)\n"
 	"  --lead TIME       What a snapshot holds from before the call (default 100ms)\n"
 	"  --max-stall TIME  The longest that tracing may hold a CPU (default 200us)\n"
@@ -32,8 +34,8 @@ static const char help[] =
 	"  --history SIZE    Trace to keep; it must span a slow call (default 64M)\n"
 	"  --state-dir DIR   Snapshots go in DIR/snapshots (default " DEFAULT_STATE_DIR ")\n"
 	"  --quota SIZE      For those (default: snapshot.quota in csmond.conf, or 1G)\n\n"
-	"The other options of `csmonctl record` work too. With --function, timestamps\n"
-	"default to dense.\n\n"
+	"The other options of `csmonctl record` work too. With --function or --from,\n"
+	"timestamps default to dense.\n\n"
 	"Example: csmonctl watch --comm planner --function update --over 800us\n";
 
 #define QUOTA_UNSET UINT64_MAX
@@ -58,6 +60,8 @@ static void parse_options(int argc, char **argv, struct watching *w)
 	struct option options[RUN_OPTIONS_ROOM] = {
 		{ "function", required_argument, NULL, 'f' },
 		{ "thread", required_argument, NULL, 't' },
+		{ "from", required_argument, NULL, 'F' },
+		{ "to", required_argument, NULL, 'T' },
 		{ "over", required_argument, NULL, 'v' },
 		{ "lead", required_argument, NULL, 'l' },
 		{ "only", no_argument, NULL, 'O' },
@@ -80,6 +84,13 @@ static void parse_options(int argc, char **argv, struct watching *w)
 			check_option("--function", rule_set(rule, "function", optarg));
 		else if (option == 't')
 			check_option("--thread", rule_set(rule, "thread", optarg));
+		else if ((option == 'F' && *rule->from) || (option == 'T' && *rule->to))
+			usage_error("%s is given twice; [watch] sections can watch several",
+				    option == 'F' ? "--from" : "--to");
+		else if (option == 'F')
+			check_option("--from", rule_set(rule, "from", optarg));
+		else if (option == 'T')
+			check_option("--to", rule_set(rule, "to", optarg));
 		else if (option == 'v')
 			check_option("--over", rule_set(rule, "over", optarg));
 		else if (option == 'l')
@@ -99,8 +110,12 @@ static void parse_options(int argc, char **argv, struct watching *w)
 						       "timestamps");
 	}
 	w->argv = optind < argc ? argv + optind : NULL;
-	if (!*rule->function && !*rule->thread)
-		usage_error("--function NAME or --thread NAME is missing");
+	if (*rule->to && !*rule->from)
+		usage_error("--to needs --from");
+	if (*rule->from && (*rule->function || *rule->thread))
+		usage_error("--from goes with neither --function nor --thread");
+	if (!*rule->thread && !rule_needs_trace(rule))
+		usage_error("--from PROBE, --function NAME or --thread NAME is missing");
 }
 
 static void prepare_function(struct watching *w, const struct trigger_rule *rule)
@@ -210,13 +225,13 @@ static void tick(struct watching *w)
 
 static int capture(struct watching *w)
 {
-	const struct trigger_rule *rule = &w->config.rules[0];
+	const struct watch_options options = rule_watch_options(&w->config.rules[0]);
+	CLEANUP(free) char *subject = watch_subject(&options);
 	uint64_t tick_ns = now_ns();
 	int got = session_start(w->run.session) ?: 1;
 
 	if (got > 0 && !w->argv)
-		log_info("watching %s; Ctrl-C ends it",
-			 *rule->thread ? rule->thread : rule->function);
+		log_info("watching %s; Ctrl-C ends it", subject);
 	report_tracing(w);
 	while (got > 0) {
 		got = run_step(&w->run, monitor_push, w->monitor);
@@ -300,7 +315,7 @@ static bool would_miss_its_own(const struct watching *w, const struct trigger_ru
 		return is_out_of_sight(sighting.session, sighting.session->command);
 	settings_selector(&w->config.capture, &sighting.tasks);
 	addr_spaces_each_thread(sighting.session->spaces, 0, sight, &sighting);
-	return *rule->function || sighting.misses_one;
+	return rule_needs_trace(rule) || sighting.misses_one;
 }
 
 static int open_capture(struct watching *w, struct trigger_rule *rule)
@@ -344,7 +359,7 @@ static int watch(struct watching *w)
 		err = read_quota(&w->config.quota);
 	err = err ?: open_capture(w, rule);
 	err = err ?: start_monitor(w);
-	if (!err && *rule->function)
+	if (!err && rule_needs_trace(rule))
 		err = check_name(w);
 	if (err)
 		return err;

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* A Perfetto trace: a track of nested calls for each thread, and tracks for gaps and the trigger. */
+/* A Perfetto trace: a track of nested calls and probes for each thread, and tracks for gaps and the trigger. */
 #include <uthash.h>
 
 #include "util/text.h"
@@ -176,6 +176,19 @@ static void cut(struct analysis *analysis, struct stack *stack)
 		      "[gap]");
 }
 
+static bool wants_probe(struct analysis *analysis, const struct probe_site *site)
+{
+	return true;
+}
+
+static void put_probe(struct analysis *analysis, struct stack *stack, const struct probe_site *site)
+{
+	struct writer *writer = writer_of(analysis);
+
+	perfetto_span(&writer->perfetto, track_of(writer, stack), time_of(writer, stack), 0,
+		      site->name);
+}
+
 static const char *cause_name(uint32_t cause)
 {
 	if (cause < GAP_CAUSES)
@@ -216,8 +229,8 @@ static void put_trigger(struct writer *writer)
 
 	if (!trigger->kind)
 		return;
-	text = xasprintf("%s%s%s", trigger->kind, trigger->detail ? ": " : "",
-			 trigger->detail ?: "");
+	text = xasprintf("%s%s%s%s%s", trigger->kind, trigger->label ? " " : "",
+			 trigger->label ?: "", trigger->detail ? ": " : "", trigger->detail ?: "");
 	perfetto_span(&writer->perfetto, perfetto_track(&writer->perfetto, "Trigger", 0),
 		      placed ? trigger->start_ns : writer->perfetto.end,
 		      placed ? trigger->end_ns : 0, text);
@@ -263,6 +276,8 @@ static const struct analysis_ops perfetto_ops = {
 	.waited = waited,
 	.cut = cut,
 	.gap = put_gap,
+	.wants_probe = wants_probe,
+	.probe = put_probe,
 };
 
 int export_perfetto(struct export_job *job)

@@ -9,7 +9,8 @@
 
 /*
  * Adds to @code the file offsets of every function that overlaps @ran, with all its pieces, and of
- * what ran outside any function.  Puts in @names the symbols of those, and of what they call.
+ * what ran outside any function.  Puts in @names the symbols of those, and of what they call,
+ * and any probes that only its debug file has.
  */
 void excerpt_functions(struct image *image, const struct ranges *ran, struct ranges *code,
 		       struct buffer *names);

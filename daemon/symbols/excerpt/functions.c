@@ -5,6 +5,7 @@
 #include "util/limits.h"
 #include "symbols/a64.h"
 #include "symbols/internal.h"
+#include "symbols/probes.h"
 #include "symbols/trim.h"
 
 /* Of a longer one, such as a symbol with no size, only what ran is kept. */
@@ -14,6 +15,8 @@
 
 enum { WANT_NAME = 1, WANT_CODE = 2 };
 enum { FLAG_LOCAL = 1, FLAG_WEAK = 2, FLAG_OBSOLETE = 4, FLAG_INDIRECT = 8, FLAG_ALIAS = 16 };
+/* The entry is no symbol, but a probe's site; with the second, that has a semaphore. */
+enum { FLAG_PROBE = 32, FLAG_GUARDED = 64 };
 
 /* Little-endian, and followed by a name and a NUL. */
 struct stored_symbol {
@@ -98,6 +101,19 @@ static void store_names(const struct choice *choice, struct buffer *names)
 	}
 }
 
+/* An excerpt keeps the notes of the file itself, but not those of its debug file. */
+static void store_probes(struct image *image, struct buffer *names)
+{
+	const struct probe_table *table = image_probes(image);
+
+	for (size_t i = 0; table->from_debug && i < table->count; i++) {
+		const struct probe_site *site = &table->sites[i];
+
+		store_symbol(names, &(struct symbol){ site->offset, site->offset, site->name },
+			     FLAG_PROBE | (site->guarded ? FLAG_GUARDED : 0));
+	}
+}
+
 void excerpt_functions(struct image *image, const struct ranges *ran, struct ranges *code,
 		       struct buffer *names)
 {
@@ -119,6 +135,7 @@ void excerpt_functions(struct image *image, const struct ranges *ran, struct ran
 	ranges_merge(code, 0);
 	ranges_for_each(range, code)
 		want_callees(&choice, range);
+	store_probes(image, names);
 	store_names(&choice, names);
 	free(choice.wanted);
 }
@@ -149,6 +166,27 @@ static bool may_follow(const struct symbol *s, bool is_alias, const struct symbo
 	       (s->linkage_name || s->kind != SYMBOL_RESOLVER);
 }
 
+/* Takes the probes that the entries start with, and returns the entry after them. */
+static char *load_probes(struct image *image, char *at, const char *end)
+{
+	CLEANUP(free) struct probe_site *sites = NULL;
+	struct stored_symbol stored;
+	size_t count = 0;
+
+	while ((size_t)(end - at) > sizeof(stored) && count < LIMIT_PROBE_SITES) {
+		memcpy(&stored, at, sizeof(stored));
+		if (!(stored.flags & FLAG_PROBE))
+			break;
+		at += sizeof(stored);
+		*APPEND(sites, count) = (struct probe_site){ le64toh(stored.start), at,
+							     stored.flags & FLAG_GUARDED };
+		at += strlen(at) + 1;
+	}
+	if (count)
+		image_set_probes(image, sites, count);
+	return at;
+}
+
 bool excerpt_load_names(struct image *image, const uint8_t *names, size_t len)
 {
 	struct symbol_table *table = &image->table;
@@ -157,6 +195,7 @@ bool excerpt_load_names(struct image *image, const uint8_t *names, size_t len)
 	const char *end = at + len;
 	struct symbol last = { 0 };
 
+	at = load_probes(image, at, end);
 	while (at < end) {
 		struct stored_symbol stored;
 		struct symbol s;
