@@ -120,6 +120,10 @@ static void write_accounts(FILE *out, const json_t *stats)
 		     GAP_CAUSES, "Places where trace was lost.");
 	write_by_key(out, "snapshots_total", "result", json_object_get(stats, "snapshots"), results,
 		     ARRAY_SIZE(results), "Snapshots that users and triggers asked for.");
+	family(out, "snapshots_removed_total",
+	       "Automatic snapshots removed to make room for others.");
+	sample(out, "snapshots_removed_total",
+	       json_get_number(json_object_get(stats, "snapshots"), "removed"), NULL);
 }
 
 /* A share with a denominator of 0 is undefined, so its sample is left out. */
