@@ -258,6 +258,27 @@ uint64_t history_earlier_sleep_ns(const struct history *history, int32_t tid, ui
 	return ns;
 }
 
+struct history_extent history_replayed_extent(const struct history *history, uint64_t last_ns)
+{
+	const struct history_entry *newest = previous(&history->trace, NULL), *entry = newest;
+	const struct chunk *later = newest ? newest->record.chunk : NULL;
+	struct history_extent extent = { .until_ns = TIME_NEVER };
+	uint64_t end_ns = later ? later->end_ns : 0;
+
+	while (newest && !extent.from_number && (entry = previous(&history->trace, entry))) {
+		const struct chunk *chunk = entry->record.chunk;
+		bool same_sink = chunk->sink == later->sink;
+
+		/* A file with no times has only those at which it was replayed. */
+		if (end_ns ? same_sink && chunk->end_ns > later->end_ns :
+			     newest->arrived_ns - entry->arrived_ns > last_ns)
+			extent.from_number = entry->number + 1;
+		later = same_sink ? chunk : later;
+	}
+	extent.from_ns = end_ns - MIN(end_ns, last_ns);
+	return extent;
+}
+
 /* Where a cut is being made. */
 struct cutter {
 	struct history_extent extent;
@@ -309,6 +330,8 @@ static bool takes(struct cutter *cutter, const struct history_entry *entry)
 	const struct record *record = &entry->record;
 	const struct chunk *chunk = record_chunk(record);
 
+	if (entry->number < extent->from_number)
+		return false;
 	if (record->kind == RECORD_SCHED)
 		return record->sched->end_ns >= extent->sched_from_ns &&
 		       record->sched->start_ns <= extent->until_ns;
@@ -350,7 +373,8 @@ static void add_records(const struct history *history, struct cutter *cutter)
 
 	add_losses(history, cutter);
 	DL_FOREACH(history->trace.entries, entry) {
-		if (entry->layout == cutter->layout && is_before(cutter, entry))
+		if (entry->layout == cutter->layout && is_before(cutter, entry) &&
+		    entry->number >= cutter->extent.from_number)
 			cutter->lead[entry->record.chunk->sink] += entry->record.chunk->len;
 	}
 	while ((entry = take_first(lists, ARRAY_SIZE(lists)))) {

@@ -92,7 +92,11 @@ struct history_extent {
 	uint64_t sched_from_ns; /* scheduling records start here, if that is later */
 	/* Every chunk from before @from_ns too, and not just enough of them to hold a sync point. */
 	bool earlier_chunks;
+	uint64_t from_number; /* no record that came before this one is taken */
 };
+
+/* The last @last_ns of a replay: up to its newest chunk, and within its latest pass over the file. */
+struct history_extent history_replayed_extent(const struct history *history, uint64_t last_ns);
 
 struct history_cut *history_cut(const struct history *history, const struct session *session,
 				const struct history_extent *extent);

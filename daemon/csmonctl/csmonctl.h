@@ -16,6 +16,7 @@ extern const char *run_dir;
 int stats_main(int argc, char **argv);
 int top_main(int argc, char **argv);
 int snapshot_main(int argc, char **argv);
+int events_main(int argc, char **argv);
 int setup_main(int argc, char **argv);
 int doctor_main(int argc, char **argv);
 int record_main(int argc, char **argv);

@@ -18,6 +18,7 @@ static const struct command {
 	{ "stats", stats_main, "Print the service's statistics" },
 	{ "top", top_main, "Show them full-screen, as they change" },
 	{ "snapshot", snapshot_main, "Save the latest trace" },
+	{ "events", events_main, "Print each slow call, crash, snapshot and fault as it happens" },
 	{ "reload", reload_main, "Have the service read its configuration again" },
 	{ "setup", setup_main, "Add a boot entry that describes a Jetson's trace hardware" },
 	{ "doctor", doctor_main, "Test each stage of tracing, and name the first that fails" },

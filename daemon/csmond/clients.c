@@ -65,22 +65,27 @@ static bool is_owner(const struct client *client)
 }
 
 /* Returns 1, since the reply comes from the saver. */
-static int serve_snapshot(struct client *client, const json_t *request)
+static int serve_snapshot(struct client *client, json_t *request)
 {
 	struct service *service = client->service;
 	const struct session *session = service->session;
-	struct save_job job = { .stream = json_is_true(json_object_get(request, "stream")) };
+	struct snapshot_request asked;
+	struct save_job job = { 0 };
 	CLEANUP(close) int fd = fcntl(client->fd, F_DUPFD_CLOEXEC, 0);
 	int err;
 
 	if (fd < 0)
 		return fail_errno("csmond cannot take the request: %m");
+	err = snapshot_request_parse(request, client->peer.pid, &asked);
+	if (err)
+		return err;
+	job.stream = asked.stream;
 	if (!session)
 		return fail(ENODATA, "there is no trace to save: %s", service->reason);
 	if (job.stream && addr_spaces_have_kernel(session->spaces) && !is_owner(client))
 		return fail(EPERM, "a snapshot with kernel trace is for root alone; use sudo");
 	job.client = fd;
-	err = monitor_snapshot(service->monitor, &(struct trigger){ .kind = "user" }, &job);
+	err = monitor_snapshot(service->monitor, &asked, &job);
 	if (!err)
 		TAKE_FD(fd);
 	return err ?: 1;
@@ -99,7 +104,7 @@ static int try_to_share(struct client *client, const json_t *share)
 }
 
 /* A client is best served by a capture of its own, so it shares one only for the rules' sake. */
-static int serve_lease(struct client *client, const json_t *request)
+static int serve_lease(struct client *client, json_t *request)
 {
 	struct service *service = client->service;
 	struct clients *clients = service->clients;
@@ -130,7 +135,7 @@ static int serve_lease(struct client *client, const json_t *request)
 	return 0;
 }
 
-static int serve_focus(struct client *client, const json_t *request)
+static int serve_focus(struct client *client, json_t *request)
 {
 	json_int_t pid = json_integer_value(json_object_get(request, "pid"));
 
@@ -141,7 +146,16 @@ static int serve_focus(struct client *client, const json_t *request)
 	return 0;
 }
 
-static int serve_reload(struct client *client, const json_t *request)
+/* Returns 1, since it has replied. */
+static int serve_events(struct client *client, json_t *request)
+{
+	int err = followers_add(client->service, client->fd);
+
+	client->handed_over = !err;
+	return err ?: 1;
+}
+
+static int serve_reload(struct client *client, json_t *request)
 {
 	return service_reload(client->service);
 }
@@ -150,11 +164,10 @@ static int serve(struct client *client, const char *bytes, size_t len)
 {
 	static const struct {
 		const char *name;
-		int (*serve)(struct client *client, const json_t *request);
+		int (*serve)(struct client *client, json_t *request);
 	} commands[] = {
-		{ "snapshot", serve_snapshot },
-		{ "borrow", serve_lease },
-		{ "focus", serve_focus },
+		{ "snapshot", serve_snapshot }, { "events", serve_events },
+		{ "borrow", serve_lease },	{ "focus", serve_focus },
 		{ "reload", serve_reload },
 	};
 	CLEANUP(json_decref) json_t *request = NULL;

@@ -62,6 +62,8 @@ static void handle_death(struct service *service, const struct death *death,
 		if (rule->crash && is_crash(rule, death) && task_matches(&rule->tasks, who))
 			crash.rules[crash.nr_rules++] = rule;
 	}
+	if (!killed || crash.nr_rules)
+		events_post_crash(service->events, &crash.trigger, death->pid, name);
 	if (crash.nr_rules)
 		monitor_crash(service->monitor, &crash);
 }
@@ -82,11 +84,8 @@ static int on_deaths(sd_event_source *source, int fd, uint32_t events, void *con
 static int listen_for_deaths(struct service *service)
 {
 	CLEANUP(deaths_close) struct deaths *deaths = NULL;
-	int err;
+	int err = deaths_open(&deaths);
 
-	if (service->config.capture.source != SOURCE_PERF)
-		modprobe_csmon();
-	err = deaths_open(&deaths);
 	if (err)
 		return err;
 	errno = -sd_event_add_io(service->event, &service->deaths_event, deaths->fd, EPOLLIN,
@@ -105,14 +104,35 @@ void crashes_close(struct service *service)
 	free(TAKE(service->crash_warning));
 }
 
+/* To begin listening patches the kernel's code, of which kernel trace needs a true copy. */
+static bool traces_kernel(const struct service *service)
+{
+	return service->config.capture.levels != LEVELS_USER ||
+	       (service->shared_settings && service->shared_settings->levels != LEVELS_USER);
+}
+
+int crashes_listen_for_events(struct service *service)
+{
+	if (service->deaths || service->options->replay)
+		return 0;
+	if (traces_kernel(service))
+		return fail(EBUSY, "with kernel trace that takes a [crash] section");
+	return listen_for_deaths(service);
+}
+
 void crashes_configure(struct service *service)
 {
+	free(TAKE(service->crash_warning));
 	if (!config_has_rule(&service->config, true) || service->options->replay) {
-		crashes_close(service);
+		if (!followers_any(service))
+			crashes_close(service);
 		return;
 	}
-	free(TAKE(service->crash_warning));
-	if (!service->deaths && listen_for_deaths(service))
+	if (service->deaths)
+		return;
+	if (service->config.capture.source != SOURCE_PERF)
+		modprobe_csmon();
+	if (listen_for_deaths(service))
 		service->crash_warning = xasprintf("[crash] has no effect: %s", failure());
 }
 

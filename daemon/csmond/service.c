@@ -120,8 +120,10 @@ static int make_loop(struct service *service)
 
 static void log_snapshot(void *context, const struct save_job *job, const char *path)
 {
-	log_info("saved %s%s%s%s%s", path, *job->label ? ": " : "", job->slice->trigger.detail,
-		 job->cause ? ": " : "", job->cause ?: "");
+	const char *detail = job->slice->trigger.detail;
+
+	log_info("saved %s%s%s%s%s", path, *detail ? ": " : "", detail, job->cause ? ": " : "",
+		 job->cause ?: "");
 }
 
 static int start_monitor(struct service *service)
@@ -133,6 +135,7 @@ static int start_monitor(struct service *service)
 		.on_stats = publish,
 		.on_saved = log_snapshot,
 		.context = &service->publisher,
+		.events = service->events,
 	};
 	int err;
 
@@ -167,6 +170,7 @@ static int start(struct service *service)
 
 	err = err ?: publisher_open(&service->publisher, options->run_dir);
 	err = err ?: make_loop(service);
+	err = err ?: followers_open(service);
 	err = err ?: start_monitor(service);
 	err = err ?: clients_listen(service);
 	if (err)
@@ -185,6 +189,7 @@ static void stop(struct service *service)
 	feed_close(service);
 	crashes_close(service);
 	monitor_stop(service->monitor);
+	followers_close(service);
 	sd_event_unref(service->event);
 	publisher_close(&service->publisher);
 	quality_clear(&service->logged);

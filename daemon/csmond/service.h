@@ -46,8 +46,12 @@ struct service {
 	struct clients *clients;
 	uint64_t blind_ns; /* how long loans have kept trace from watches and [crash] sections */
 
+	/* followers.c */
+	struct followers *followers;
+	struct event_queue *events;
+
 	/* crashes.c */
-	struct deaths *deaths; /* NULL with no [crash] section, or if nothing reports them */
+	struct deaths *deaths; /* NULL if nobody has asked for them, or if nothing reports them */
 	sd_event_source *deaths_event;
 	char *crash_warning; /* or NULL */
 };
@@ -92,9 +96,20 @@ int clients_listen(struct service *service);
 void clients_tick(struct service *service);
 void clients_close(struct service *service);
 
+/* followers.c: the clients that follow events. */
+/* Due before the monitor starts. */
+int followers_open(struct service *service);
+/* Replies on a control @connection, and keeps a copy of it; or fails. */
+int followers_add(struct service *service, int connection);
+bool followers_any(const struct service *service);
+/* Due after the monitor has stopped. */
+void followers_close(struct service *service);
+
 /* crashes.c */
 /* Listens for deaths if the configuration has a [crash] section.  A failure is only a warning. */
 void crashes_configure(struct service *service);
+/* Listens for them in any case, at least until the next reload; or says why it cannot. */
+int crashes_listen_for_events(struct service *service);
 void crashes_tick(struct service *service);
 void crashes_close(struct service *service);
 

@@ -75,5 +75,7 @@ void status_set(struct service *service, enum state state, const char *reason)
 				 service->reason ?: "");
 	log_line(state == STATE_FAILED ? LOG_ERR : LOG_INFO, "%s", line);
 	sd_notifyf(0, "STATUS=%s", line);
+	if (state == STATE_FAILED)
+		events_post_fault(service->events, service->reason ?: "", 0, true);
 	status_update(service, true);
 }

@@ -1,8 +1,10 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * The control socket: sequenced packets on a Unix socket.  A client sends one request, a JSON
- * object with "command", and gets one reply, which has "error" if it failed.
+ * object with "command", and gets one reply, which has "error" if it failed.  The first two
+ * commands are public: see docs/control.md.
  *
+ *   events     Replies with "warnings", and then sends each event until the client disconnects.
  *   snapshot   Replies with "path".  With "stream": true, the files come first instead, in
  *              packets of a name, a NUL and bytes to append.
  *   borrow     Stops capture and frees the hardware until the client disconnects.  Given a "share",

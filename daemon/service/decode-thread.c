@@ -54,6 +54,7 @@ static void on_slow(struct worker *worker, const struct slow_call *slow)
 	struct decode_thread *t = container_of(worker, struct decode_thread, worker);
 	size_t waiting = 0;
 
+	events_post_slow(t->options.events, slow);
 	pthread_mutex_lock(&t->lock);
 	for (size_t i = 0; i < t->nr_slow; i++)
 		waiting += !t->slow[i].call.announced && !strcmp(t->slow[i].rule, slow->rule);

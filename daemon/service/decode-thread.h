@@ -17,6 +17,7 @@ struct decode_thread_options {
 	enum pace pace;
 	struct analysis *analysis; /* runs beside the profile; may be NULL */
 	const struct saver *saver; /* its work is outside the budget */
+	struct event_queue *events; /* gets each slow call; may be NULL */
 	stats_handler on_stats; /* runs on the thread */
 	void *context;
 };

@@ -15,8 +15,9 @@ int monitor_start(const struct monitor_options *options, const struct config *co
 		.analysis = options->analysis,
 		.on_stats = options->on_stats,
 		.context = options->context,
+		.events = options->events,
 	};
-	int err = saver_start(options->on_saved, options->context, &made->saver);
+	int err = saver_start(options->on_saved, options->context, options->events, &made->saver);
 
 	decoding.saver = made->saver;
 	err = err ?: decode_thread_start(&decoding, &made->decoding);
@@ -88,6 +89,18 @@ void monitor_read_ready(struct monitor *monitor)
 		continue;
 }
 
+/* @health is that of the present source. */
+static void post_faults(struct monitor *monitor, const struct source_health *health)
+{
+	uint64_t faults = monitor->faults + health->faults;
+
+	if (faults > monitor->posted_faults)
+		events_post_fault(monitor->options.events,
+				  *health->last_fault ? health->last_fault : "a hardware fault",
+				  faults - monitor->posted_faults, false);
+	monitor->posted_faults = faults;
+}
+
 void monitor_detach(struct monitor *monitor)
 {
 	struct source *source = monitor->session->source;
@@ -96,6 +109,7 @@ void monitor_detach(struct monitor *monitor)
 	if (!source->ops->stop(source))
 		monitor_read_ready(monitor);
 	source->ops->health(source, &health);
+	post_faults(monitor, &health);
 	monitor->faults += health.faults;
 	monitor->worst_stall_ns = MAX(monitor->worst_stall_ns, health.worst_stall_ns);
 	monitor->stopped_ns = now_ns();
@@ -254,11 +268,13 @@ void monitor_drain(struct monitor *monitor)
 	saver_flush(monitor->saver);
 }
 
-static void add_session(const struct session *session, struct status *status)
+static void add_session(struct monitor *monitor, struct status *status)
 {
+	const struct session *session = monitor->session;
 	struct source_health health;
 
 	session->source->ops->health(session->source, &health);
+	post_faults(monitor, &health);
 	status->faults += health.faults;
 	status->worst_stall_ns = MAX(status->worst_stall_ns, health.worst_stall_ns);
 	for (size_t i = 0; i < health.nr_untraced; i++)
@@ -283,7 +299,7 @@ struct status *monitor_status(struct monitor *monitor, enum state state, const c
 		.quality.incomplete = state == STATE_FAILED,
 	};
 	if (monitor->session)
-		add_session(monitor->session, status);
+		add_session(monitor, status);
 	if (monitor->strobe_failure)
 		quality_warn(&status->quality, "cannot strobe: %s", monitor->strobe_failure);
 	saver_status(monitor->saver, status);

@@ -11,6 +11,7 @@
 #include "service/crash-limits.h"
 #include "service/decode-thread.h"
 #include "service/saver.h"
+#include "service/snapshot-request.h"
 
 struct monitor_options {
 	enum pace pace;
@@ -20,6 +21,7 @@ struct monitor_options {
 		on_stats; /* on the decoding thread: each second, and at each change of state */
 	saved_handler on_saved; /* on the snapshot thread */
 	void *context;
+	struct event_queue *events; /* lent; may be NULL */
 };
 
 /* A second user of the capture. */
@@ -49,6 +51,7 @@ struct monitor {
 	char *strobe_failure; /* why the source does not have them; or NULL */
 	const char *source_name;
 	uint64_t faults, worst_stall_ns; /* of the previous sessions */
+	uint64_t posted_faults; /* so many have been in an event */
 	uint64_t rule_free_ns[MAX_TRIGGERS]; /* for ratelimit_allows() */
 	struct pending_call *pending; /* slow calls whose snapshots wait for their ends */
 	struct crash_limits crashes;
@@ -95,10 +98,11 @@ void monitor_read_ready(struct monitor *monitor);
 
 /* triggers.c */
 /*
- * Saves all history, and the last trace of sleeping threads.  It fills in the rest of @job, and takes
- * its descriptor unless it fails.
+ * Saves all history and the last trace of sleeping threads, or the part that @request names.  It
+ * fills in the rest of @job, and takes its descriptor unless it fails.
  */
-int monitor_snapshot(struct monitor *monitor, const struct trigger *trigger, struct save_job *job);
+int monitor_snapshot(struct monitor *monitor, const struct snapshot_request *request,
+		     struct save_job *job);
 
 struct crash {
 	struct trigger trigger;

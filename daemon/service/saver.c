@@ -27,6 +27,7 @@ struct saver {
 	uint64_t keeper_ns; /* atomic */
 	saved_handler on_saved;
 	void *context;
+	struct event_queue *events;
 
 	pthread_mutex_t lock; /* guards the rest */
 	struct saver_load load;
@@ -77,11 +78,12 @@ static void note_crash(struct saver *saver, const char *detail, const char *why)
 	saver->last_missed_crash = xasprintf("%s: %s", detail, why);
 }
 
-void saver_miss_crash(struct saver *saver, const char *detail, const char *why)
+void saver_miss_crash(struct saver *saver, const struct trigger *trigger, const char *why)
 {
+	events_post_snapshot(saver->events, trigger, NULL, NULL, why);
 	pthread_mutex_lock(&saver->lock);
 	saver->counts.suppressed++;
-	note_crash(saver, detail, why);
+	note_crash(saver, trigger->detail, why);
 	pthread_mutex_unlock(&saver->lock);
 }
 
@@ -176,6 +178,8 @@ static void save(void *context)
 		cause = explain(queued, path);
 	job->cause = cause;
 	count(queued, err);
+	events_post_snapshot(saver->events, &queued->trigger, err ? NULL : path, cause,
+			     err ? failure() : NULL);
 	if (err)
 		log_line(job->slice ? LOG_ERR : LOG_WARNING, "%s%sno snapshot was saved: %s",
 			 detail, *detail ? ", but " : "", failure());
@@ -185,8 +189,7 @@ static void save(void *context)
 	add_load(queued, -1);
 	if (job->client >= 0)
 		reply(job->client, err, path);
-	free(queued->trigger.kind);
-	free(queued->trigger.detail);
+	trigger_clear(&queued->trigger);
 	/* Pieces are small, and their memory would stay with the allocator. */
 	malloc_trim(0);
 }
@@ -204,13 +207,15 @@ static void lower_priority(void *unused)
 	setpriority(PRIO_PROCESS, tid, getpriority(PRIO_PROCESS, tid) + SAVER_NICENESS);
 }
 
-int saver_start(saved_handler on_saved, void *context, struct saver **saver)
+int saver_start(saved_handler on_saved, void *context, struct event_queue *events,
+		struct saver **saver)
 {
 	static const char *const names[THREADS] = { "csmon-copy", "csmon-save", "csmon-user" };
 	struct saver *made = xcalloc(1, sizeof(*made));
 
 	made->on_saved = on_saved;
 	made->context = context;
+	made->events = events;
 	pthread_mutex_init(&made->lock, NULL);
 	for (size_t i = 0; i < THREADS; i++) {
 		int err = workqueue_start(names[i], &made->queues[i]);
@@ -299,9 +304,8 @@ void saver_submit(struct saver *saver, const struct save_job *job, const struct 
 {
 	struct queued_job *queued = xcalloc(1, sizeof(*queued));
 
-	*queued = (struct queued_job){ saver, *job, *trigger, excerpt, .size = cut->trace_size };
-	queued->trigger.kind = xstrdup(trigger->kind);
-	queued->trigger.detail = text_printable(trigger->detail ?: "");
+	*queued = (struct queued_job){ saver, *job, trigger_copy(trigger), excerpt,
+				       .size = cut->trace_size };
 	add_load(queued, 1);
 	saver_add(saver, excerpt, cut, UINT64_MAX);
 	workqueue_add(saver->queues[COPYING], queue_copied, queued);

@@ -9,6 +9,7 @@
 
 #include "storage/store.h"
 #include "capture/excerpt/excerpt.h"
+#include "service/events.h"
 #include "service/stats.h"
 
 struct save_job {
@@ -26,7 +27,9 @@ typedef void (*saved_handler)(void *context, const struct save_job *job, const c
 
 struct saver;
 
-int saver_start(saved_handler on_saved, void *context, struct saver **saver);
+/* @events may be NULL. */
+int saver_start(saved_handler on_saved, void *context, struct event_queue *events,
+		struct saver **saver);
 /* Finishes the jobs that it has, and frees it. */
 void saver_stop(struct saver *saver);
 
@@ -58,7 +61,7 @@ void saver_await_copies(struct saver *saver);
 uint64_t saver_cpu_ns(const struct saver *saver);
 
 /* Counts a crash that gets no snapshot. */
-void saver_miss_crash(struct saver *saver, const char *detail, const char *why);
+void saver_miss_crash(struct saver *saver, const struct trigger *trigger, const char *why);
 /* Adds what became of the snapshots, and warns if the last one failed or a crash was not saved. */
 void saver_status(struct saver *saver, struct status *status);
 

@@ -11,7 +11,6 @@
 #include "util/limits.h"
 #include "util/log.h"
 #include "process/lineage.h"
-#include "output/watch-json.h"
 #include "service/ratelimit.h"
 
 /* How long the snapshot of an unfinished call waits for its end. */
@@ -139,20 +138,41 @@ static void submit_for_rule(struct monitor *monitor, const struct trigger_rule *
 	submit(monitor, &job, trigger, excerpt, cut);
 }
 
-int monitor_snapshot(struct monitor *monitor, const struct trigger *trigger, struct save_job *job)
+static struct history_extent requested_extent(const struct monitor *monitor, uint64_t last_ns)
 {
+	uint64_t now = now_ns();
+
+	if (last_ns && session_of(monitor)->input)
+		return history_replayed_extent(&monitor->history, last_ns);
+	return (struct history_extent){ last_ns ? now - MIN(now, last_ns) : 0, TIME_NEVER };
+}
+
+int monitor_snapshot(struct monitor *monitor, const struct snapshot_request *request,
+		     struct save_job *job)
+{
+	CLEANUP(free) char *detail = snapshot_request_text(request);
+	const struct trigger trigger = { "user", detail, .label = (char *)request->label };
+	struct excerpt_scope scope = { .tasks = request->tasks };
 	CLEANUP(history_cut_free) struct history_cut *cut = NULL;
+	struct history_extent extent;
 	int err = check_captured(monitor) ?: check_user_room(monitor);
 
 	if (err)
 		return err;
+	extent = requested_extent(monitor, request->last_ns);
 	flush(monitor);
-	cut = cut_history(monitor, (struct history_extent){ 0, TIME_NEVER });
+	cut = cut_history(monitor, extent);
 	err = check_trace(cut);
-	if (!err)
-		submit(monitor, job, trigger, new_excerpt(monitor, (struct excerpt_scope){ 0 }),
-		       TAKE(cut));
-	return err;
+	if (err)
+		return err;
+	scope.from_ns = extent.from_ns;
+	scope.narrowed = scope.needs_own_trace = *detail;
+	if (extent.from_ns && cut->lost_until_ns > extent.from_ns)
+		quality_warn(&cut->quality,
+			     "history reached back only %s; raise history.size, or trace less",
+			     text_duration((double)history_span_ns(&monitor->history)).s);
+	submit(monitor, job, &trigger, new_excerpt(monitor, scope), TAKE(cut));
+	return 0;
 }
 
 /* ---- Crashes ---- */
@@ -218,7 +238,7 @@ void monitor_crash(struct monitor *monitor, const struct crash *crash)
 		err = check_room(monitor, program_repeats(program, now) ? URGENCY_REPEATED_CRASH :
 									  URGENCY_CRASH);
 	if (err) {
-		saver_miss_crash(monitor->saver, crash->trigger.detail, failure());
+		saver_miss_crash(monitor->saver, &crash->trigger, failure());
 		program_not_saved(program, crash->trigger.detail, failure(), now);
 		return;
 	}
@@ -256,26 +276,27 @@ static bool allows(struct monitor *monitor, const struct trigger_rule *rule)
 static const struct trigger_rule *rule_of(const struct monitor *monitor,
 					  const struct slow_call *slow)
 {
-	const struct config *config = monitor->config;
-
-	for (size_t i = 0; i < config->nr_rules; i++) {
-		if (!config->rules[i].crash && !strcmp(config->rules[i].name, slow->rule))
-			return &config->rules[i];
-	}
-	return NULL;
+	return config_find_watch(monitor->config, slow->rule);
 }
 
-static char *describe(const struct trigger_rule *rule, const struct watched_call *call)
+static struct trigger trigger_of(const struct trigger_rule *rule, const struct watched_call *call,
+				 char *detail)
 {
-	return xasprintf("%s%s %s %s%s", *rule->thread ? "a cycle of " : "",
-			 *rule->thread ? rule->thread : rule->function,
-			 call->unfinished ? "has taken" : "took", watch_call_text(call).s,
-			 call->unfinished ? ", and has not ended" : "");
-}
+	const struct watch_options options = rule_watch_options(rule);
 
-static struct trigger trigger_of(const struct watched_call *call, char *detail)
-{
-	return (struct trigger){ "watch", detail, call->tid, call->start_ns, call->end_ns };
+	return (struct trigger){
+		.kind = "watch",
+		.detail = detail,
+		.tid = call->tid,
+		.start_ns = call->start_ns,
+		.end_ns = call->end_ns,
+		.function = (char *)options.function,
+		.thread = (char *)options.thread,
+		.from = (char *)options.from,
+		.to = (char *)options.to,
+		.unfinished = call->unfinished,
+		.cut = call->cut && !call->joined,
+	};
 }
 
 static uint64_t from_ns_of(const struct monitor *monitor, const struct trigger_rule *rule,
@@ -322,8 +343,8 @@ static int cut_call(struct monitor *monitor, const struct trigger_rule *rule,
 static void save_slow_call(struct monitor *monitor, const struct trigger_rule *rule,
 			   const struct slow_call *slow, struct pending_call *pending)
 {
-	CLEANUP(free) char *detail = describe(rule, &slow->call);
-	const struct trigger trigger = trigger_of(&slow->call, detail);
+	CLEANUP(free) char *detail = slow_call_text(rule, &slow->call);
+	const struct trigger trigger = trigger_of(rule, &slow->call, detail);
 	uint64_t from_ns = pending ? pending->from_ns : from_ns_of(monitor, rule, &slow->call);
 	CLEANUP(history_cut_free) struct history_cut *cut = NULL;
 	struct excerpt *excerpt;
@@ -358,7 +379,7 @@ static void add_pending(struct monitor *monitor, const struct trigger_rule *rule
 			const struct slow_call *slow)
 {
 	struct pending_call *pending = xcalloc(1, sizeof(*pending));
-	CLEANUP(free) char *detail = describe(rule, &slow->call);
+	CLEANUP(free) char *detail = slow_call_text(rule, &slow->call);
 
 	log_warning("%s", detail);
 	*pending = (struct pending_call){ *slow, from_ns_of(monitor, rule, &slow->call),
@@ -374,7 +395,12 @@ static void end_pending(struct monitor *monitor, struct pending_call *pending,
 
 	DL_DELETE(monitor->pending, pending);
 	if (rule && slow->call.withdrawn) {
-		log_info("thread %d had left its loop, so that was no slow cycle", slow->call.tid);
+		if (rule_watch_options(rule).to)
+			log_info("thread %d began again without %s, so that was no slow interval",
+				 slow->call.tid, rule->to);
+		else
+			log_info("thread %d had left its loop, so that was no slow cycle",
+				 slow->call.tid);
 		*free_ns_of(monitor, rule) -= MIN(*free_ns_of(monitor, rule), RATELIMIT_PERIOD_NS);
 	} else if (rule) {
 		save_slow_call(monitor, rule, slow, pending);
@@ -402,7 +428,7 @@ static struct pending_call *find_pending(const struct monitor *monitor,
 /* Its snapshot has been taken, or was suppressed. */
 static void log_late_end(const struct trigger_rule *rule, const struct watched_call *call)
 {
-	CLEANUP(free) char *detail = describe(rule, call);
+	CLEANUP(free) char *detail = slow_call_text(rule, call);
 
 	if (!call->withdrawn && call->end_ns - call->start_ns > rule->over_ns + PENDING_NS)
 		log_info("in the end, %s", detail);

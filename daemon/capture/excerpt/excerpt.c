@@ -9,6 +9,8 @@
 #define OWN_TAIL_SIZE (8 * KIB)
 /* With no more trace than this since the start of the scope, all threads are taken whole. */
 #define LITTLE_TRACE (256 * KIB)
+/* A piece may go on for about so long after its last timestamp. */
+#define PIECE_OVERHANG_NS NSEC_PER_MSEC
 
 struct chosen_thread {
 	int32_t tid;
@@ -89,7 +91,8 @@ static struct chosen_thread *thread_of(struct excerpt *excerpt, int32_t tid)
 		return thread;
 	thread = xcalloc(1, sizeof(*thread));
 	thread->tid = tid;
-	thread->own = !excerpt->scope.pid || tid == excerpt->scope.tid;
+	thread->own = (!excerpt->scope.pid && selector_is_empty(&excerpt->scope.tasks)) ||
+		      tid == excerpt->scope.tid;
 	HASH_ADD_INT(excerpt->threads, tid, thread);
 	return thread;
 }
@@ -100,7 +103,8 @@ static void note_thread(void *context, const struct thread_info *thread, uint64_
 {
 	struct excerpt *excerpt = context;
 
-	if (thread->pid == excerpt->scope.pid)
+	if (excerpt->scope.pid ? thread->pid == excerpt->scope.pid :
+				 task_matches(&excerpt->scope.tasks, thread))
 		thread_of(excerpt, thread->tid)->own = true;
 }
 
@@ -109,6 +113,10 @@ static bool is_selected(const struct excerpt_scope *scope, const struct chosen_t
 {
 	bool since_start = piece->origin->chunk->end_ns >= scope->from_ns;
 
+	if (scope->narrowed && piece->end_ns)
+		since_start &= piece->end_ns + PIECE_OVERHANG_NS >= scope->from_ns;
+	if (scope->narrowed && !thread->own)
+		return false;
 	if (thread->own)
 		return since_start || thread->has_code;
 	if (scope->others_from_ns <= scope->from_ns)
@@ -129,6 +137,8 @@ static void take_piece(struct excerpt *excerpt, struct piece *piece)
 		thread->has_code |= piece->has_code;
 		return;
 	}
+	if (scope->narrowed)
+		return;
 	excerpt->left_out |= piece->has_code && piece->origin->chunk->end_ns >= scope->from_ns;
 	if (thread->own || piece->ns <= scope->others_until_ns)
 		tails_add(&excerpt->tails, piece);
@@ -240,8 +250,10 @@ static void begin(struct excerpt *excerpt, const struct history_cut *cut, bool i
 		excerpt->splitter = keeper_copy(cut->keeper, &excerpt->tails);
 	else
 		excerpt->splitter = splitter_new();
+	if (scope->narrowed && scope->from_ns)
+		tails_clear(&excerpt->tails);
 	/* With nothing to leave out and nothing to add, the chunks can stay as they are. */
-	if (!scope->pid && !excerpt->tails.size)
+	if (!scope->pid && !scope->narrowed && !excerpt->tails.size)
 		splitter_free(TAKE(excerpt->splitter));
 }
 
@@ -281,7 +293,7 @@ void excerpt_add(struct excerpt *excerpt, struct history_cut *cut, uint64_t room
 	else
 		begin(excerpt, cut, room == UINT64_MAX);
 	excerpt->cut = cut;
-	if (excerpt->scope.pid)
+	if (excerpt->scope.pid || !selector_is_empty(&excerpt->scope.tasks))
 		addr_spaces_each_thread(cut->spaces, 0, note_thread, excerpt);
 	for (struct cut_record *next = cut->records; next < cut->records + cut->count; next++) {
 		if (next->record.kind != RECORD_TRACE)
@@ -493,6 +505,11 @@ static void add_warnings(const struct excerpt *excerpt, struct quality *quality)
 	if (excerpt->lacks_middle)
 		quality_warn(quality, "the call outlasted the history, so its middle is missing; "
 				      "keep more history, or trace less");
+	if (excerpt->has_whole_chunks && !selector_is_empty(&excerpt->scope.tasks))
+		quality_warn(
+			quality,
+			"it also holds processes that were not asked for, since this trace cannot be "
+			"split by thread; `csmonctl report` takes --pid and --comm too");
 	if (!excerpt->left_out)
 		return;
 	quality->whole_pid = pid;
@@ -515,14 +532,15 @@ int excerpt_finish(struct excerpt *excerpt, const struct trigger *trigger,
 	lost = take_tails(excerpt, &made->quality);
 	if (excerpt->scope.needs_own_trace && !excerpt->has_whole_chunks &&
 	    !has_trace(excerpt, true))
-		return fail(ENODATA, "history has no trace of it%s",
+		return fail(ENODATA, "history has no trace of %s%s",
+			    excerpt->scope.narrowed ?
+				    "what was asked for; `csmonctl stats` lists what is traced" :
+				    "it",
 			    lost ? ", and its last could not be kept; raise decode.budget" : "");
 	add_warnings(excerpt, &made->quality);
 	trace_config_copy(&made->config, &cut->config);
 	made->spaces = addr_spaces_get(cut->spaces);
-	made->trigger = *trigger;
-	made->trigger.kind = xstrdup(trigger->kind);
-	made->trigger.detail = text_printable(trigger->detail ?: "");
+	made->trigger = trigger_copy(trigger);
 	made->lacks_start = excerpt->lacks_start;
 
 	if (excerpt->origins.count)

@@ -6,6 +6,7 @@
 #ifndef CSMON_CAPTURE_EXCERPT_EXCERPT_H
 #define CSMON_CAPTURE_EXCERPT_EXCERPT_H
 
+#include "process/match.h"
 #include "capture/history.h"
 
 struct excerpt_scope {
@@ -16,6 +17,9 @@ struct excerpt_scope {
 	/* Of the other threads, what they ran in this span, and their last trace before it. */
 	uint64_t others_from_ns, others_until_ns;
 	uint64_t start_ns; /* of a call, which the trace should reach back to; or 0 */
+	/* A user has narrowed it to @tasks from @from_ns on, and wants nothing else.  @pid is 0. */
+	bool narrowed;
+	struct task_selector tasks;
 	bool needs_own_trace; /* with none of that process, there is nothing to save */
 	bool whole_chunks; /* no trace is to be parsed, so nothing is left out of a chunk */
 };

@@ -41,15 +41,22 @@ static void read_preamble(struct input *input, json_t *manifest)
 	const json_t *trigger = json_object_get(manifest, "trigger"), *line;
 	size_t i;
 
-	input->trigger = (struct trigger){
-		.kind = text_printable(json_get_text(trigger, "kind")),
-		.detail = text_printable(json_get_text(trigger, "detail")),
+	input->trigger = trigger_copy(&(struct trigger){
+		.kind = (char *)json_get_text(trigger, "kind"),
+		.detail = (char *)json_get_text(trigger, "detail"),
 		.tid = (int32_t)json_integer_value(json_object_get(trigger, "tid")),
 		.start_ns = json_integer_value(json_object_get(trigger, "start_ns")),
 		.end_ns = json_integer_value(json_object_get(trigger, "end_ns")),
 		.signal = fatal_signal_name(fatal_signal_number(json_get_text(trigger, "signal"))),
 		.untraced = json_is_true(json_object_get(trigger, "untraced")),
-	};
+		.label = (char *)json_get_text(trigger, "label"),
+		.function = (char *)json_get_text(trigger, "function"),
+		.thread = (char *)json_get_text(trigger, "thread"),
+		.from = (char *)json_get_text(trigger, "from"),
+		.to = (char *)json_get_text(trigger, "to"),
+		.unfinished = json_is_true(json_object_get(trigger, "unfinished")),
+		.cut = json_is_true(json_object_get(trigger, "cut")),
+	});
 	if (*json_get_text(trigger, "address"))
 		input->trigger.has_address = !address_from_json(json_get_text(trigger, "address"),
 								&input->trigger.address);

@@ -60,6 +60,12 @@ int snapshot_add(struct snapshot_writer *writer, const struct record *record)
 	return 0;
 }
 
+static void set_text_if_any(json_t *json, const char *key, const char *text)
+{
+	if (text)
+		json_set_text(json, key, text);
+}
+
 static json_t *preamble(const struct trigger *trigger)
 {
 	json_t *manifest = json_pack("{si ss}", "format", SNAPSHOT_FORMAT, "csmon", CSMON_VERSION);
@@ -72,8 +78,16 @@ static json_t *preamble(const struct trigger *trigger)
 		json_object_set_new(why, "address", address_json(trigger->address));
 	if (trigger->untraced)
 		json_object_set_new(why, "untraced", json_true());
-	if (trigger->signal)
-		json_set_text(why, "signal", trigger->signal);
+	if (trigger->unfinished)
+		json_object_set_new(why, "unfinished", json_true());
+	if (trigger->cut)
+		json_object_set_new(why, "cut", json_true());
+	set_text_if_any(why, "signal", trigger->signal);
+	set_text_if_any(why, "label", trigger->label);
+	set_text_if_any(why, "function", trigger->function);
+	set_text_if_any(why, "thread", trigger->thread);
+	set_text_if_any(why, "from", trigger->from);
+	set_text_if_any(why, "to", trigger->to);
 	json_set_count(manifest, "time", time(NULL));
 	json_object_set_new(manifest, "trigger", why);
 	return manifest;
@@ -232,7 +246,6 @@ void history_slice_free(struct history_slice *slice)
 	trace_config_clear(&slice->config);
 	addr_spaces_put(slice->spaces);
 	quality_clear(&slice->quality);
-	free(slice->trigger.kind);
-	free(slice->trigger.detail);
+	trigger_clear(&slice->trigger);
 	free(slice);
 }

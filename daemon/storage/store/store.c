@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 /*
- * Names are NUMBER-DATE-TIME, then -auto-LABEL for an automatic snapshot.  The number gives their
- * order, since a robot's clock is often wrong until the network is up.
+ * Names are NUMBER-DATE-TIME, then -auto-LABEL for an automatic snapshot, or -LABEL if a user
+ * gave one.  The number gives their order, since a robot's clock is often wrong until the network is up.
  */
 #include "storage/store.h"
 
@@ -43,7 +43,7 @@ struct disk {
 struct saving {
 	struct dir_writer out;
 	const struct store *store;
-	const char *label;
+	const char *label, *users_label;
 	bool secret;
 	struct stage stage;
 	uint64_t stage_limit, written;
@@ -73,7 +73,7 @@ static int open_store(const struct store *store, struct survey *survey, struct d
 	return 0;
 }
 
-static char *fresh_path(const struct survey *survey, const char *label)
+static char *fresh_path(const struct survey *survey, const char *label, bool automatic)
 {
 	const char *last = survey->nr_names ? survey->names[survey->nr_names - 1] : "";
 	char stamp[32], tag[48];
@@ -81,18 +81,25 @@ static char *fresh_path(const struct survey *survey, const char *label)
 	struct tm parts;
 
 	strftime(stamp, sizeof(stamp), "%Y%m%d-%H%M%S", gmtime_r(&now, &parts));
-	snprintf(tag, sizeof(tag), "%s%s", label ? STORE_AUTOMATIC : "", label ?: "");
+	snprintf(tag, sizeof(tag), "%s%s",
+		 automatic ? STORE_AUTOMATIC :
+		 label	   ? "-" :
+			     "",
+		 label ?: "");
 	for (char *c = tag; *c; c++) {
 		if (!isascii(*c) || (!isalnum((unsigned char)*c) && *c != '-'))
 			*c = '_';
 	}
+	/* A user's must not pass for one that may be removed. */
+	for (char *c; !automatic && (c = strstr(tag, STORE_AUTOMATIC));)
+		c[strlen(STORE_AUTOMATIC) - 1] = '_';
 	return xasprintf("%s/%04lu-%s%s", survey->dir, strtoul(last, NULL, 10) + 1, stamp, tag);
 }
 
-static int create(const struct survey *survey, const char *label, bool secret,
+static int create(const struct survey *survey, const char *label, bool automatic, bool secret,
 		  struct atomic_dir **dir)
 {
-	CLEANUP(free) char *path = fresh_path(survey, label);
+	CLEANUP(free) char *path = fresh_path(survey, label, automatic);
 	int err = atomic_dir_create(path, dir);
 	gid_t group;
 
@@ -125,7 +132,7 @@ int store_create(const struct store *store, const char *label, bool secret, stru
 	struct disk disk;
 	int err = open_store(store, &survey, &disk);
 
-	err = err ?: create(&survey, label, secret, dir);
+	err = err ?: create(&survey, label, label, secret, dir);
 	if (!err && !label)
 		(*dir)->reserved = reserved_room(store, &survey, &disk);
 	return err;
@@ -230,7 +237,9 @@ static void evict(const struct store *store, const struct survey *survey, struct
 
 static int open_saving(struct saving *saving, const struct survey *survey)
 {
-	return saving->dir ? 0 : create(survey, saving->label, saving->secret, &saving->dir);
+	return saving->dir ? 0 :
+			     create(survey, saving->label ?: saving->users_label, saving->label,
+				    saving->secret, &saving->dir);
 }
 
 /* Where a link cannot be made, the file is written. */
@@ -288,6 +297,7 @@ int store_save(const struct store *store, struct history_slice *slice, const cha
 		.out = { append, .admits = dir_writer_admit_all },
 		.store = store,
 		.label = label,
+		.users_label = slice->trigger.label,
 		.secret = addr_spaces_have_kernel(slice->spaces),
 		.stage_limit = STAGE_LIMIT,
 	};
