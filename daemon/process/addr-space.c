@@ -7,6 +7,7 @@
 
 #include "util/limits.h"
 #include "util/log.h"
+#include "process/jit/attach.h"
 #include "process/lineage.h"
 
 struct map_table *addr_spaces_add_table(struct addr_spaces *spaces)
@@ -177,6 +178,7 @@ static void copy_process(struct addr_spaces *to, const struct process *process,
 	memcpy(copy->comm, process->comm, sizeof(copy->comm));
 	copy->has_code = process->has_code;
 	copy->reasons = process->reasons;
+	process_copy_jit(copy, process);
 }
 
 struct addr_spaces *addr_spaces_copy(struct addr_spaces *spaces)
@@ -189,6 +191,7 @@ struct addr_spaces *addr_spaces_copy(struct addr_spaces *spaces)
 		copy_table(copy, &copied, table);
 	copy->next_table_id = spaces->next_table_id;
 	copy->nr_regions = spaces->nr_regions;
+	copy->has_jit = spaces->has_jit;
 	copy->kernel.maps = copy_of(&copied, spaces->kernel.maps);
 	copy->fixed.maps = copy_of(&copied, spaces->fixed.maps);
 	for (const struct process *p = spaces->processes; p; p = p->next)
@@ -207,6 +210,7 @@ static void free_process(struct process *process)
 
 	DL_FOREACH_SAFE(process->threads, thread, next)
 		free(thread);
+	process_free_jit(process);
 	free(process);
 }
 

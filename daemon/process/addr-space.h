@@ -32,6 +32,8 @@ struct exec_context {
 	unsigned int security_state; /* enum security_state */
 	int32_t tid; /* or TID_UNKNOWN */
 	uint64_t from_ns, until_ns; /* it ran within this span; 0 and TIME_NEVER if unknown */
+	/* Unless 0, a closer span that holds only against times that the thread itself has read. */
+	uint64_t own_from_ns, own_until_ns;
 };
 
 struct mapping {
@@ -40,6 +42,7 @@ struct mapping {
 	struct image *image;
 	/* Code is counted apart for each group: 0, or the pid given to addr_spaces_set_focus(). */
 	int32_t group;
+	bool python; /* from a lookup: its process has CPython's trampolines */
 };
 
 enum lookup {
@@ -76,6 +79,13 @@ enum lookup addr_spaces_find(struct addr_spaces *spaces, const struct exec_conte
  */
 enum lookup addr_spaces_enter(struct addr_spaces *spaces, const struct exec_context *exec,
 			      uint64_t address, struct mapping *mapping);
+/* The code at @address did not fit the trace.  If it is JIT code, later lookups will not give it. */
+void addr_spaces_distrust(struct addr_spaces *spaces, const struct exec_context *exec,
+			  uint64_t address);
+/* Whether any process has had memory in which it can make code. */
+bool addr_spaces_have_jit(const struct addr_spaces *spaces);
+/* Whether the process of the thread that had @tid at @time_ns has CPython's trampolines. */
+bool addr_spaces_runs_python(struct addr_spaces *spaces, int32_t tid, uint64_t time_ns);
 /* Whether they hold kernel code, which is for root alone. */
 bool addr_spaces_have_kernel(struct addr_spaces *spaces);
 

@@ -4,6 +4,8 @@
 
 #include <utlist.h>
 
+#include "process/jit/attach.h"
+
 /* A longer table is indexed anew only once that frees an eighth of it. */
 #define SHORT_TABLE 4096
 
@@ -59,6 +61,15 @@ static bool keeps(const struct keep *keep, const struct lifetime *life)
 			return true;
 	}
 	return false;
+}
+
+static uint64_t oldest_kept(const struct keep *keep)
+{
+	uint64_t time_ns = keep->time_ns;
+
+	for (size_t i = 0; i < keep->count; i++)
+		time_ns = MIN(time_ns, keep->spans[i].from_ns);
+	return time_ns;
 }
 
 static void forget_thread(struct addr_spaces *spaces, struct thread *thread)
@@ -151,7 +162,9 @@ static struct map_heirs *forget_processes(struct addr_spaces *spaces, uint64_t t
 
 		forget_threads(spaces, process, time_ns);
 		keep = keep_for(spaces, process, time_ns);
+		process_forget_jit(process, oldest_kept(&keep));
 		if (!process->threads) {
+			process_free_jit(process);
 			process->maps->owned = false;
 			DL_DELETE(spaces->processes, process);
 			free(process);

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 #include "process/lifetime.h"
 
-#include "process/process.h"
+#include "process/jit/attach.h"
 
 static const struct thread *find_thread(const struct addr_spaces *spaces,
 					const struct thread_info *info)
@@ -40,17 +40,23 @@ static void add_images(const struct process *process, struct image ***images, si
 struct image **addr_spaces_thread_images(struct addr_spaces *spaces, const struct thread_info *info,
 					 size_t *count)
 {
+	struct process held = { 0 };
 	struct image **images = NULL;
 	const struct thread *thread;
 
 	*count = 0;
 	pthread_rwlock_rdlock(&spaces->lock);
 	thread = find_thread(spaces, info);
-	if (thread)
+	if (thread) {
 		add_images(thread->process, &images, count);
+		process_copy_jit(&held, thread->process);
+	}
 	add_images(&spaces->fixed, &images, count);
 	add_images(&spaces->kernel, &images, count);
 	pthread_rwlock_unlock(&spaces->lock);
+	for (size_t i = 0; i < held.nr_jit; i++)
+		jit_code_images(held.jit[i], &images, count);
+	process_free_jit(&held);
 	return images;
 }
 

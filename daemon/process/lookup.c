@@ -4,6 +4,7 @@
 
 #include <stdio.h>
 
+#include "process/jit/attach.h"
 #include "process/lineage.h"
 
 struct search {
@@ -13,6 +14,8 @@ struct search {
 	struct region *found;
 	int32_t pid;
 	bool ambiguous;
+	struct jit_code *jit; /* of the process in which it was found */
+	bool several; /* it may have run in more than one process or program */
 
 	/* Of the process that is being searched. */
 	struct process *process;
@@ -41,6 +44,11 @@ static bool narrow(struct search *search, const struct region *region)
 	search->start = MAX(search->start, m->start);
 	search->end = MIN(search->end, m->end);
 	return true;
+}
+
+static bool has_python(const struct jit_code *jit)
+{
+	return __atomic_load_n(&jit->python, __ATOMIC_RELAXED);
 }
 
 static void mark(bool *used)
@@ -89,6 +97,9 @@ static void find_in(struct search *search, struct process *process)
 	if (search->found &&
 	    !same_code(&search->found->mapping, &search->oldest.entry->region.mapping))
 		search->ambiguous = true;
+	search->several |= search->found && search->pid != process->pid;
+	if (unlikely(process->nr_jit))
+		search->jit = process_jit(process, search->exec, &search->several);
 	search->found = &search->oldest.entry->region;
 	search->pid = process->pid;
 	narrow(search, search->found);
@@ -160,8 +171,10 @@ static void search_processes(struct search *search, struct addr_spaces *spaces)
 	compare_in(search, &spaces->kernel);
 }
 
-enum lookup addr_spaces_enter(struct addr_spaces *spaces, const struct exec_context *exec,
-			      uint64_t address, struct mapping *mapping)
+/* Where JIT code may lie over the mapping, *@jit gets a reference to it. */
+static ALWAYS_INLINE enum lookup find_mapping(struct addr_spaces *spaces,
+					      const struct exec_context *exec, uint64_t address,
+					      struct mapping *mapping, struct jit_code **jit)
 {
 	struct search search = { .exec = exec, .address = address, .end = UINT64_MAX };
 
@@ -171,6 +184,11 @@ enum lookup addr_spaces_enter(struct addr_spaces *spaces, const struct exec_cont
 		search_fixed(&search, spaces->fixed.maps, false);
 	} else {
 		search_processes(&search, spaces);
+	}
+	if (unlikely(search.jit) && !search.ambiguous &&
+	    image_may_hold_jit(search.found->mapping.image)) {
+		search.ambiguous = search.several;
+		*jit = search.several ? NULL : jit_code_get(search.jit);
 	}
 	if (search.found && !search.ambiguous) {
 		const struct mapping *whole = &search.found->mapping;
@@ -182,16 +200,36 @@ enum lookup addr_spaces_enter(struct addr_spaces *spaces, const struct exec_cont
 			.offset = whole->offset + (search.start - whole->start),
 			.image = image_get(whole->image),
 			.group = search.pid == spaces->focus_pid ? search.pid : 0,
+			.python = search.jit && has_python(search.jit),
 		};
 	}
 	pthread_rwlock_unlock(&spaces->lock);
 	return search.ambiguous ? LOOKUP_AMBIGUOUS : search.found ? LOOKUP_FOUND : LOOKUP_UNMAPPED;
 }
 
+static enum lookup find_code(struct addr_spaces *spaces, const struct exec_context *exec,
+			     uint64_t address, bool entered, struct mapping *mapping)
+{
+	CLEANUP(jit_code_put) struct jit_code *jit = NULL;
+	enum lookup lookup = find_mapping(spaces, exec, address, mapping, &jit);
+
+	if (likely(!jit))
+		return lookup;
+	lookup = jit_code_find(jit, exec, address, entered, mapping);
+	mapping->python = has_python(jit);
+	return lookup;
+}
+
+enum lookup addr_spaces_enter(struct addr_spaces *spaces, const struct exec_context *exec,
+			      uint64_t address, struct mapping *mapping)
+{
+	return find_code(spaces, exec, address, true, mapping);
+}
+
 enum lookup addr_spaces_find(struct addr_spaces *spaces, const struct exec_context *exec,
 			     uint64_t address, struct mapping *mapping)
 {
-	enum lookup lookup = addr_spaces_enter(spaces, exec, address, mapping);
+	enum lookup lookup = find_code(spaces, exec, address, false, mapping);
 
 	if (lookup == LOOKUP_FOUND) {
 		CLEANUP(image_put) struct image *found = mapping->image;
@@ -199,6 +237,23 @@ enum lookup addr_spaces_find(struct addr_spaces *spaces, const struct exec_conte
 		mapping->image = image_get(image_original(found));
 	}
 	return lookup;
+}
+
+void addr_spaces_distrust(struct addr_spaces *spaces, const struct exec_context *exec,
+			  uint64_t address)
+{
+	CLEANUP(jit_code_put) struct jit_code *jit = NULL;
+	struct mapping mapping = { 0 };
+
+	find_mapping(spaces, exec, address, &mapping, &jit);
+	image_put(mapping.image);
+	if (jit)
+		jit_code_distrust(jit, exec, address);
+}
+
+bool addr_spaces_have_jit(const struct addr_spaces *spaces)
+{
+	return __atomic_load_n(&spaces->has_jit, __ATOMIC_RELAXED);
 }
 
 bool addr_spaces_have_kernel(struct addr_spaces *spaces)
@@ -251,6 +306,34 @@ void addr_spaces_each_thread(struct addr_spaces *spaces, int32_t pid,
 	pthread_rwlock_unlock(&spaces->lock);
 }
 
+static struct thread *nearest_thread(const struct addr_spaces *spaces, int32_t tid,
+				     uint64_t time_ns)
+{
+	struct thread *best;
+
+	HASH_FIND_INT(spaces->threads, &tid, best);
+	for (struct thread *t = best; t; t = t->older) {
+		if (distance(&t->life, time_ns) < distance(&best->life, time_ns))
+			best = t;
+	}
+	return best;
+}
+
+bool addr_spaces_runs_python(struct addr_spaces *spaces, int32_t tid, uint64_t time_ns)
+{
+	const struct thread *thread;
+	bool python = false;
+
+	if (!addr_spaces_have_jit(spaces))
+		return false;
+	pthread_rwlock_rdlock(&spaces->lock);
+	thread = nearest_thread(spaces, tid, time_ns);
+	for (size_t i = 0; thread && i < thread->process->nr_jit; i++)
+		python |= has_python(thread->process->jit[i]);
+	pthread_rwlock_unlock(&spaces->lock);
+	return python;
+}
+
 static void find_thread(struct addr_spaces *spaces, int32_t tid, uint64_t time_ns, bool is_use,
 			struct thread_info *info)
 {
@@ -261,11 +344,7 @@ static void find_thread(struct addr_spaces *spaces, int32_t tid, uint64_t time_n
 	*info = (struct thread_info){ .pid = TID_UNKNOWN,
 				      .tid = tid,
 				      .chosen = lineage_chooses(spaces->lineage, NULL) };
-	HASH_FIND_INT(spaces->threads, &tid, best);
-	for (struct thread *t = best; t; t = t->older) {
-		if (distance(&t->life, time_ns) < distance(&best->life, time_ns))
-			best = t;
-	}
+	best = nearest_thread(spaces, tid, time_ns);
 	if (best)
 		describe(spaces, best, info);
 	if (best && is_use)

@@ -161,7 +161,7 @@ static void search_tree(struct search *search, uint32_t link)
 		    !was_there(query, &entry->all_lives, &entry->all_forks))
 			return;
 		search_tree(search, entry->child[0]);
-		if (entry->region.mapping.start >= query->end)
+		if (entry->region.mapping.start >= query->end || (query->stop && *query->stop))
 			return;
 		if (entry->region.mapping.end <= query->start ||
 		    !was_there(query, &entry->region.life, &entry->forks))

@@ -70,9 +70,13 @@ static struct region region_of(const struct map_hit *hit)
 {
 	const struct region *region = &hit->entry->region;
 
-	return (struct region){ region->mapping, hit->life,
-				region->memory,	 region->security_states,
-				region->overlay, __atomic_load_n(&region->used, __ATOMIC_RELAXED) };
+	return (struct region){ region->mapping,
+				hit->life,
+				region->memory,
+				region->security_states,
+				region->maker,
+				region->overlay,
+				__atomic_load_n(&region->used, __ATOMIC_RELAXED) };
 }
 
 struct region *map_table_regions(const struct map_table *table, size_t *count)

@@ -16,6 +16,8 @@
 /* The most tables that one may inherit from, directly or not. */
 #define MAP_TABLE_DEPTH 8
 #define FORK_NEVER UINT64_MAX
+/* See map_table_merge(). */
+#define MIXED_IMAGE_NAME "[many]"
 
 /* Both ends count as inside; @until_ns is TIME_NEVER until the end is known. */
 struct lifetime {
@@ -31,6 +33,7 @@ struct region {
 	struct mapping mapping;
 	struct lifetime life;
 	unsigned int memory, security_states; /* in fixed memory only */
+	int32_t maker; /* of JIT code: the thread whose reading of the clock dates it, or 0 */
 	bool overlay; /* what it hides counts again once it has ended */
 	bool used; /* addr_spaces_find() has returned it */
 };
@@ -99,6 +102,7 @@ struct map_query {
 	uint64_t start, end;
 	struct lifetime life;
 	uint64_t fork;
+	const bool *stop; /* or NULL; a visitor sets it to end the search */
 };
 
 /* An entry as a process has it. */

@@ -36,6 +36,9 @@ struct process {
 	struct reasons reasons;
 	struct thread *threads;
 	struct map_table *maps;
+	struct jit_code **jit; /* see jit/attach.h */
+	size_t nr_jit;
+	bool jit_is_copy;
 
 	struct process *prev, *next;
 	UT_hash_handle hh; /* those with a thread alive are in addr_spaces.alive */
@@ -56,6 +59,7 @@ struct addr_spaces {
 	struct lifetime *lost_ranges; /* when side-band was lost */
 	size_t nr_lost_ranges;
 	int32_t focus_pid;
+	bool has_jit;
 };
 
 static inline bool process_has_code(const struct process *process)

@@ -201,7 +201,7 @@ static struct image *mixed_image(struct addr_spaces *spaces)
 {
 	if (!spaces->mixed)
 		spaces->mixed = image_absent(
-			"[many]", "the process has too many mappings to tell them apart");
+			MIXED_IMAGE_NAME, "the process has too many mappings to tell them apart");
 	return spaces->mixed;
 }
 

@@ -33,6 +33,8 @@ void image_add_page(struct image *image, uint64_t offset, const void *page);
  * to *@bytes, which it may do after sharing the image, for parts that nothing maps yet.
  */
 struct image *image_of_jit_code(size_t size, uint8_t **bytes);
+/* Changes and returns the count of memory that JIT code takes.  Its images count themselves. */
+size_t jit_memory_add(ssize_t bytes);
 /* An image with no bytes.  @why completes "no code for NAME: ". */
 struct image *image_absent(const char *name, const char *why);
 

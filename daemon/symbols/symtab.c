@@ -59,6 +59,13 @@ void image_add_symbol(struct image *image, uint64_t start, uint64_t end, const c
 {
 	struct symbol_table *table = &image->table;
 
+	if (image->jit_memory) {
+		size_t size = sizeof(struct symbol) + 3 * sizeof(char *) +
+			      (name ? strlen(name) : 0);
+
+		image->jit_memory += size;
+		jit_memory_add((ssize_t)size);
+	}
 	add_symbol(table,
 		   &(struct symbol){ start, end,
 				     name ? keep_strings(table, name, strlen(name)) : NULL });

@@ -49,3 +49,22 @@ int privilege_keep(const cap_value_t *wanted, size_t count)
 		return fail_errno("cannot give up capabilities: %m");
 	return 0;
 }
+
+cap_t privilege_suspend(void)
+{
+	cap_t held = cap_get_proc();
+	CLEANUP(cap_free) cap_t none = held ? cap_dup(held) : NULL;
+
+	if (!none)
+		out_of_memory();
+	/* Linux refuses neither this change nor its undoing. */
+	cap_clear_flag(none, CAP_EFFECTIVE);
+	cap_set_proc(none);
+	return held;
+}
+
+void privilege_resume(cap_t held)
+{
+	cap_set_proc(held);
+	cap_free(held);
+}

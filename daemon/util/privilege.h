@@ -11,4 +11,9 @@ bool privilege_has(cap_value_t cap);
 /* Gives up every capability but these @count, for good: running a program regains none. */
 int privilege_keep(const cap_value_t *wanted, size_t count);
 
+/* Between these two the thread has no effective capability.  The second frees what the first returns. */
+cap_t privilege_suspend(void);
+void privilege_resume(cap_t held);
+DEFINE_CLEANUP(cap_t, privilege_resume)
+
 #endif
