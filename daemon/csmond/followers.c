@@ -123,6 +123,8 @@ int followers_open(struct service *service)
 		return err;
 	followers = service->followers = xcalloc(1, sizeof(*followers));
 	followers->service = service;
+	for (size_t i = 0; i < LIMIT_FOLLOWERS; i++)
+		followers->slots[i].all = followers;
 	err = sd_event_add_io(service->event, &followers->wake, event_queue_fd(service->events),
 			      EPOLLIN, on_wake, followers);
 	if (err >= 0)
