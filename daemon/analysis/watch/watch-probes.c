@@ -117,6 +117,9 @@ static void cut_timing(struct watch *watch, struct probed_thread *thread, uint64
 			watch, thread->stack, &timing->open[--timing->count], known_until_ns);
 
 		call.cut = true;
+		/* With a gap of unknown extent, no later part may be joined to it. */
+		if (!known_until_ns)
+			call.start_ns = 0;
 		watch_add_part(watch, call, true, thread->stack, &thread->begun);
 	}
 	timing->after_gap = true;
