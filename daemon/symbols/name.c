@@ -6,6 +6,7 @@
 
 #include "util/text.h"
 #include "symbols/demangle.h"
+#include "symbols/python/python.h"
 
 /* A name with more scopes than this loses its outer ones. */
 #define MAX_SCOPES 32
@@ -124,7 +125,8 @@ size_t name_stem(const char *linkage_name, enum name_suffix *suffix)
 	const char *dot = strchrnul(linkage_name, '.');
 	size_t len = dot - linkage_name + (*dot ? strlen(dot) : 0);
 
-	while (linkage_name + len > dot && (next = take_suffix(linkage_name, &len)))
+	while (linkage_name + len > dot && !name_is_python(linkage_name) &&
+	       (next = take_suffix(linkage_name, &len)))
 		greatest = MAX(greatest, next);
 	if (suffix)
 		*suffix = greatest;
@@ -377,7 +379,8 @@ static char *shorten(const char *text)
 
 char *name_shorten(const char *name)
 {
-	CLEANUP(free) char *shortened = shorten(name);
+	CLEANUP(free)
+	char *shortened = name_is_python(name) ? python_qualified_name(name) : shorten(name);
 
 	return text_printable(shortened);
 }
@@ -438,7 +441,8 @@ char *name_short(const char *linkage_name)
 	CLEANUP(free) char *shortened = NULL;
 
 	stem[name_stem(stem, NULL)] = '\0';
-	shortened = demangle_bare(stem, shorten);
+	shortened = name_is_python(stem) ? python_qualified_name(stem) :
+					   demangle_bare(stem, shorten);
 	return text_printable(shortened ?: stem);
 }
 
@@ -448,7 +452,7 @@ char *name_cut_object(char *typed)
 {
 	char *at = strrchr(typed, '@');
 
-	if (!at || !strcmp(at, "@plt"))
+	if (!at || !strcmp(at, "@plt") || !strcmp(strrchr(at, '.') ?: "", ".py"))
 		return NULL;
 	*at = '\0';
 	return at + 1;
@@ -584,6 +588,9 @@ enum name_match name_query_match(const struct name_query *query, const char *nam
 	CLEANUP(free) char *full = NULL;
 	enum name_match match;
 
+	if (name_is_python(name))
+		return strcmp(name, query->typed) ? python_name_match(query->typed, name) :
+						    MATCH_EXACT;
 	if (!strstr(name, query->needle))
 		return strcmp(name, query->typed) ? MATCH_NONE : MATCH_EXACT;
 	stem = xstrdup(name);

@@ -25,7 +25,7 @@ char *name_short(const char *linkage_name);
 /* The same for a C++ or Rust name that is not mangled, such as one from DWARF. */
 char *name_shorten(const char *name);
 
-/* Takes the FILE off a typed NAME@FILE, and returns it; NULL if there is none. */
+/* Takes the FILE off a typed NAME@FILE, and returns it; NULL if there is none, or it is Python's. */
 char *name_cut_object(char *typed);
 
 enum name_match {
@@ -38,6 +38,7 @@ enum name_match {
 /*
  * A name as someone typed it.  It may leave out outer scopes, unless it begins with "::", and
  * template arguments, parameters and suffixes.  Those that it has must agree, but for blanks.
+ * python/python.h has the forms for a Python function.
  */
 struct name_query;
 

@@ -20,12 +20,12 @@ struct wanted {
 	unsigned int nr_pairs;
 };
 
-/* What follows the last "::". */
+/* What follows the last "::", or the last dot of a Python name. */
 static const char *own_name(const char *name)
 {
 	for (const char *next; (next = strstr(name, "::"));)
 		name = next + 2;
-	return name;
+	return strrchr(name, '.') ? strrchr(name, '.') + 1 : name;
 }
 
 static unsigned int letter(char c)

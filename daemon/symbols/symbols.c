@@ -6,6 +6,7 @@
 
 #include "util/text.h"
 #include "symbols/demangle.h"
+#include "symbols/python/python.h"
 
 struct symbol *image_symbols(struct image *image, size_t *count)
 {
@@ -94,7 +95,7 @@ static char *make_names(struct image *image, struct symbol *symbol)
 {
 	const char *raw = symbol->linkage_name;
 	char *name = raw ? make_name(symbol) : stripped_name(image, symbol);
-	bool differs = raw && (is_mangled(raw) || symbol->suffix);
+	bool differs = raw && (is_mangled(raw) || symbol->suffix || name_is_python(raw));
 	CLEANUP(free) char *brief = differs ? make_short_name(symbol, name) : NULL;
 	size_t size = strlen(name) + 1, brief_size = brief ? strlen(brief) + 1 : size;
 
