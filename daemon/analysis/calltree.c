@@ -38,7 +38,9 @@ static NOINLINE uint32_t make_mark(struct calltree *tree, const struct function 
 {
 	uint32_t mark = add_label(tree, function, function_label(function))->index + 1;
 
-	return mark | (wants_runs(&tree->analysis, function->image) ? HAS_LINES : 0);
+	if (function->interpreter || !wants_runs(&tree->analysis, function->image))
+		return mark;
+	return mark | HAS_LINES;
 }
 
 /* A function's mark is its label's index, plus one. */
@@ -148,7 +150,7 @@ static inline uint32_t calling_node(struct calltree *tree, const struct frame *c
 
 	if (likely(!(mark & HAS_LINES)))
 		return mark;
-	return child(tree, mark & ~HAS_LINES, CALLTREE_SITE | caller->site / 2);
+	return child(tree, mark & ~HAS_LINES, CALLTREE_SITE | frame_shown(caller)->site / 2);
 }
 
 static NOINLINE uint32_t unusual_parent(struct calltree *tree, const struct stack *stack,
@@ -215,7 +217,13 @@ static inline void ran_plainly(struct analysis *analysis, const struct frame *fr
 
 static void ran(struct analysis *analysis, struct stack *stack, uint32_t instructions)
 {
-	ran_plainly(analysis, top(stack), stack->step);
+	const struct frame *frame = top(stack);
+
+	if (unlikely(frame->folded))
+		tree_of(analysis)->nodes[frame->marks[analysis->slot] & ~HAS_LINES].instructions +=
+			instructions;
+	else
+		ran_plainly(analysis, frame, stack->step);
 }
 
 static inline void enter_plainly(struct analysis *analysis, struct frame *frame)

@@ -15,12 +15,15 @@ static const char help[] =
 	"  --tid LIST, --pid LIST, --comm LIST\n"
 	"               Only these threads (default: the trigger's process, or all)\n"
 	"  --json       Print JSON, with whole names and paths\n"
+	"  --interpreter\n"
+	"               Show the frames of Python's interpreter\n"
 	"  --symfs DIR  A root file system or build-ID cache with programs and symbols\n\n"
 	"Example: csmonctl backtrace /var/lib/csmon/snapshots/0001-*-auto-crash-all\n";
 
 struct request {
 	const char *path, *symfs;
 	struct selection selection;
+	struct pipeline_options pipeline;
 	bool json;
 };
 
@@ -30,6 +33,7 @@ static void parse_options(int argc, char **argv, struct request *request)
 		SELECT_OPTIONS,
 		{ "json", no_argument, NULL, 'j' },
 		{ "symfs", required_argument, NULL, 's' },
+		{ "interpreter", no_argument, NULL, 'y' },
 		{ NULL },
 	};
 	int option;
@@ -37,6 +41,8 @@ static void parse_options(int argc, char **argv, struct request *request)
 	while ((option = next_option(argc, argv, "", options, help)) != -1) {
 		if (option == 'j')
 			request->json = true;
+		else if (option == 'y')
+			request->pipeline.interpreter = true;
 		else if (!select_option(option, &request->selection))
 			request->symfs = optarg;
 	}
@@ -95,7 +101,7 @@ int backtrace_main(int argc, char **argv)
 		return finish(err);
 	backtrace = backtrace_for(&request, &input->trigger);
 	pipeline_add(pipeline, &backtrace->analysis);
-	err = analyse_with_progress(input, pipeline, &(struct pipeline_options){ 0 });
+	err = analyse_with_progress(input, pipeline, &request.pipeline);
 	if (err) {
 		CLEANUP(free) char *why = xstrdup(failure());
 

@@ -14,6 +14,8 @@ static const char help[] =
 	"  --from NS    From this time, in nanoseconds of CLOCK_MONOTONIC\n"
 	"  --to NS      Up to this time\n"
 	"  --json       Print JSON, with every cause and whole call paths\n"
+	"  --interpreter\n"
+	"               Show the frames of Python's interpreter\n"
 	"  --symfs DIR  A root file system or build-ID cache with programs and symbols\n\n"
 	"Example: csmonctl explain /var/lib/csmon/snapshots/0001-*-auto-watch\n";
 
@@ -26,9 +28,13 @@ struct request {
 static void parse_options(int argc, char **argv, struct request *request)
 {
 	static const struct option options[] = {
-		{ "tid", required_argument, NULL, 't' },   { "from", required_argument, NULL, 'f' },
-		{ "to", required_argument, NULL, 'u' },	   { "json", no_argument, NULL, 'j' },
-		{ "symfs", required_argument, NULL, 's' }, { NULL },
+		{ "tid", required_argument, NULL, 't' },
+		{ "from", required_argument, NULL, 'f' },
+		{ "to", required_argument, NULL, 'u' },
+		{ "json", no_argument, NULL, 'j' },
+		{ "symfs", required_argument, NULL, 's' },
+		{ "interpreter", no_argument, NULL, 'y' },
+		{ NULL },
 	};
 	struct explain_request *explain = &request->explain;
 	uint64_t tid = 0;
@@ -45,6 +51,8 @@ static void parse_options(int argc, char **argv, struct request *request)
 				     parse_bounded(optarg, 1, INT64_MAX, &explain->until_ns));
 		else if (option == 'j')
 			request->json = true;
+		else if (option == 'y')
+			explain->interpreter = true;
 		else
 			request->symfs = optarg;
 	}

@@ -28,6 +28,7 @@ static const char help[] =
 	"  --inclusive     Also count each function with all that it calls\n"
 	"  --callers NAME  Also list the lines that call this function\n"
 	"  --time          Show each function's time; those four imply it\n"
+	"  --interpreter   List the functions of Python's interpreter, unfolded\n"
 	"  --decoder NAME  auto, fast or opencsd (default auto)\n"
 	"  --symfs DIR     A root file system or build-ID cache with programs and symbols\n"
 	"  --image FILE[@ADDRESS]\n"
@@ -59,6 +60,7 @@ static void parse_options(int argc, char **argv, struct request *request)
 		{ "inclusive", no_argument, NULL, 'I' },
 		{ "callers", required_argument, NULL, 'c' },
 		{ "time", no_argument, NULL, 'T' },
+		{ "interpreter", no_argument, NULL, 'y' },
 		SELECT_OPTIONS,
 		{ NULL },
 	};
@@ -88,6 +90,8 @@ static void parse_options(int argc, char **argv, struct request *request)
 			request->callee = optarg;
 		else if (option == 'T')
 			request->time = true;
+		else if (option == 'y')
+			request->pipeline.interpreter = true;
 		else if (!select_option(option, &request->selection))
 			check_option("--threads", parse_bounded(optarg, 1, MAX_THREADS, &threads));
 	}

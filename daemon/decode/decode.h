@@ -42,6 +42,8 @@ struct decoder_options {
 	const struct exec_marks *execs;
 	/* Where the input ends at a known address, an EVENT_TRACE_ON gives that. */
 	bool shows_end;
+	/* Python's interpreter is charged to the functions that it serves; if @live, without delay. */
+	bool python, live;
 };
 
 struct stream_counts {
@@ -75,6 +77,22 @@ struct block_count {
 	uint64_t count;
 	double unseen; /* how many more runs are estimated in trace that was skipped or strobed */
 	uint64_t cycles; /* of all those runs together; 0 unless cycle-accurate */
+	bool charged; /* it is Python's interpreter, and is in the python_counts as well */
+};
+
+/* As in struct block_count, but in instructions. */
+struct python_cost {
+	uint64_t instructions;
+	double unseen;
+	uint64_t cycles;
+};
+
+/* What the interpreter ran for one Python function.  They may repeat: add them up. */
+struct python_count {
+	struct image *image;
+	struct symbol *symbol; /* NULL for none that is known; @image is then the interpreter */
+	int32_t group;
+	struct python_cost cost;
 };
 
 struct thread_count {
@@ -92,6 +110,7 @@ struct count_sink {
 	void (*missing)(void *context, int32_t tid, uint64_t time_ns, struct image *image,
 			uint64_t count);
 	void *context;
+	void (*python)(void *context, const struct python_count *count);
 };
 
 #define DECODE_ALL SIZE_MAX

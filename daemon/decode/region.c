@@ -301,7 +301,8 @@ void region_collect(struct region *region, const struct count_sink *sink)
 		struct block *block = &region->blocks[i];
 		struct block_count count = {
 			.image = region->image,
-			.group = region->key.group,
+			.group = region->key.group % GROUP_TRAMPOLINES,
+			.charged = region->key.group >= GROUP_INTERPRETER,
 			.offset = region->key.offset + block->start,
 			.size = block->size,
 			.instructions = block->end == BLOCK_CUT ? block->instructions :

@@ -19,6 +19,9 @@
 
 /* The group of the regions in which threads run that are not selected.  Their counts are dropped. */
 #define GROUP_UNSELECTED (-1)
+/* Flags in the group, above every PID, for code of a process that runs Python. */
+#define GROUP_TRAMPOLINES (1 << 29)
+#define GROUP_INTERPRETER (1 << 30)
 
 /* Blocks are named by index, and these two indexes are reserved. */
 enum {

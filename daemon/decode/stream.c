@@ -7,6 +7,8 @@
 
 /* Incoming bytes start here, so that those still queued can usually be put before them. */
 #define HEADROOM (8 * KIB)
+/* A stream's ->python_part is averaged over about so many bytes. */
+#define PYTHON_PART_SPAN (64 * KIB)
 
 void stream_init(struct stream *stream, unsigned int number, const struct trace_stream *config,
 		 enum decoder_choice choice)
@@ -95,6 +97,12 @@ void stream_count(const struct walk *walk, struct decode_totals *totals)
 	totals->gaps[GAP_BAD_TRACE] += walk->bad_gaps;
 	totals->timestamps += walk->timestamps;
 	totals->stray_timestamps += walk->stray_timestamps;
+	if (from->instructions) {
+		float part = (float)walk->python.instructions / (float)from->instructions;
+
+		walk->stream->python_part += (part - walk->stream->python_part) * (float)decoded /
+					     (float)(decoded + PYTHON_PART_SPAN);
+	}
 }
 
 /* Drops the bytes that no walk can need again. */

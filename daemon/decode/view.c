@@ -5,7 +5,7 @@ static void empty(struct view *view)
 {
 	memset(view->hints, 0, sizeof(view->hints));
 	view->nr_windows = 1;
-	view->has_transient = false;
+	view->has_transient = view->has_python = false;
 }
 
 static bool same_context(const struct exec_context *a, const struct exec_context *b)
@@ -63,6 +63,7 @@ const struct window *view_add(struct view *view, struct cache *cache, const stru
 				       mapping->offset + from, size, view->waits),
 	};
 	view->has_transient |= transient;
+	view->has_python |= mapping->group >= GROUP_TRAMPOLINES;
 	return hint(view, address, view->nr_windows++);
 }
 

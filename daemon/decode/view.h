@@ -23,6 +23,7 @@ struct view {
 	struct window windows[VIEW_WINDOWS]; /* the first is always empty */
 	unsigned int nr_windows;
 	bool has_transient;
+	bool has_python; /* python_follows() one of its windows */
 
 	struct exec_context exec;
 	bool waits; /* as for a64_waypoint() */

@@ -139,6 +139,7 @@ void walk_deliver_events(struct walk *walk)
 void walk_flush(struct walk *walk)
 {
 	flush_thread_count(walk);
+	python_close(walk);
 	walk_deliver_events(walk);
 	if (walk->view->has_transient)
 		view_forget_transient(walk->view);
@@ -192,6 +193,8 @@ const struct window *walk_find_window(struct walk *walk, uint64_t address)
 	}
 	if (walk->unselected)
 		mapping.group = GROUP_UNSELECTED;
+	else if (mapping.python && walk->setting->options.python)
+		python_group(&walk->worker->python, &mapping);
 	window = view_add(walk->view, &walk->worker->cache, &mapping, address, transient);
 	image_put(mapping.image);
 	return window;
@@ -211,6 +214,8 @@ void walk_block(struct walk *walk, struct region *region, uint32_t index, struct
 	if (walk->unseen)
 		region_extra(region, index)->unseen += walk->unseen;
 	walk->instructions += range->instructions;
+	if (unlikely(python_follows(region)))
+		python_ran(walk, region, block->start, range->instructions);
 	walk->cursor.last.address = range->address;
 	walk->cursor.last.size = range->size;
 	walk->cursor.last.instructions = range->instructions;
@@ -308,6 +313,7 @@ void walk_context(struct walk *walk, const struct context *context)
 {
 	int32_t tid = walk->cursor.tid;
 
+	python_close(walk);
 	context_thread(context, &walk->stream->config, &tid);
 	switch_to(walk, tid, context_security_state(context));
 	walk->cursor.has_context = true;
@@ -331,6 +337,7 @@ void walk_cycles(struct walk *walk, uint64_t cycles)
 					    cursor->last.size, cursor->last.instructions);
 
 		region_extra(window->region, block)->cycles += cycles;
+		python_cycles(walk, window->region, cycles);
 	}
 }
 
@@ -354,6 +361,7 @@ void walk_time(struct walk *walk, uint64_t ticks)
 {
 	walk->cursor.ticks = ticks;
 	walk->timestamps++;
+	python_time(&walk->python, ticks);
 	if (!chunk_time(walk->chunk, ticks, &walk->cursor.time_ns))
 		walk->stray_timestamps++;
 	walk_time_marker(walk);
@@ -376,6 +384,7 @@ void walk_stop(struct walk *walk, enum sync_state sync)
 	if (walk->cursor.opencsd)
 		opencsd_adapter_close(walk);
 	flush_thread_count(walk);
+	python_close(walk);
 	cursor_init(&walk->cursor, sync);
 	walk->cursor.tid = given_thread(walk);
 	walk->narrowed = false;
@@ -387,6 +396,8 @@ void walk_break(struct walk *walk, unsigned int cause)
 	struct event event = { .kind = EVENT_GAP };
 	bool synced = cursor_synced(&walk->cursor);
 
+	walk->python.breaks += synced;
+	walk->python.break_ticks = walk->cursor.ticks ?: walk->python.break_ticks;
 	walk_stop(walk, gap_is_skip(cause) ? SYNC_SKIPPING : SYNC_LOST);
 	event.cause = cause;
 	if (synced || cause == GAP_SKIPPED)

@@ -7,6 +7,7 @@
 #define CSMON_DECODE_WALK_H
 
 #include "decode/notice.h"
+#include "decode/python/calls.h"
 #include "decode/queue.h"
 #include "decode/thread-counts.h"
 #include "decode/view.h"
@@ -95,6 +96,7 @@ struct stream {
 	struct cursor cursor;
 
 	struct opencsd *spares;
+	float python_part; /* of its latest instructions, the interpreter's */
 };
 
 /* What all walks of a decoder share, and none changes. */
@@ -111,6 +113,7 @@ struct worker {
 	struct view views[VIEWS];
 	struct event events[EVENT_BATCH];
 	size_t nr_events;
+	struct python_worker python;
 };
 
 enum walk_end {
@@ -159,6 +162,7 @@ struct walk {
 	uint64_t overflows, bad_gaps;
 	uint64_t timestamps, stray_timestamps;
 	unsigned int notices; /* a bit for each enum notice */
+	struct python_walk python;
 };
 
 /* Nothing is known, not even the thread. */

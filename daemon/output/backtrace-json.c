@@ -37,17 +37,23 @@ static json_t *frame_json(const struct saved_frame *frame, const struct source_f
 	CLEANUP(free) char *brief = source->inlined ? name_shorten(source->name) : NULL;
 	json_t *json = json_object();
 	uint64_t address = frame->offset;
-	bool placed = frame->image && frame->offset != NO_OFFSET;
+	bool python = symbol_is_python(frame->symbol);
+	bool placed = frame->image && frame->offset != NO_OFFSET && !python && !frame->interpreter;
+	const char *name = frame->interpreter ? SYMBOL_INTERPRETER :
+						symbol_name(frame->image, frame->symbol);
 
 	if (placed)
 		image_link_address(frame->image, frame->offset, &address);
-	json_set_text(json, "name",
-		      source->inlined ? source->name : symbol_name(frame->image, frame->symbol));
-	json_set_text(json, "short_name", brief ?: symbol_short_name(frame->image, frame->symbol));
-	json_set_text(json, "file", source->at.file);
+	json_set_text(json, "name", source->inlined ? source->name : name);
+	json_set_text(json, "short_name",
+		      frame->interpreter ? name :
+		      brief		 ?:
+					   symbol_short_name(frame->image, frame->symbol));
+	json_set_text(json, "file", python ? python_file(name) : source->at.file);
 	set_known(json, "line", source->at.line);
 	json_object_set_new(json, "inlined", json_boolean(source->inlined));
-	json_set_text(json, "object", frame->image ? image_name(frame->image) : NULL);
+	json_set_text(json, "object",
+		      frame->image ? symbol_object(frame->image, frame->symbol) : NULL);
 	set_address(json, "address", placed, address);
 	json_set_text(json, "entered_by", links[source->inlined ? ENTERED_BY_CALL : frame->link]);
 	json_object_set_new(json, "joined", json_boolean(frame->joined && !source->inlined));
@@ -59,7 +65,7 @@ static void add_frames(json_t *list, const struct saved_frame *frame, struct qua
 	struct source_frame sources[SOURCE_MAX_FRAMES] = { { NULL } };
 	size_t count = 1, first = json_array_size(list);
 
-	if (frame->image && frame->offset != NO_OFFSET) {
+	if (frame->image && frame->offset != NO_OFFSET && !frame->interpreter) {
 		count = image_source_frames(frame->image, frame->offset, sources,
 					    ARRAY_SIZE(sources));
 		if (image_lines_problem(frame->image))

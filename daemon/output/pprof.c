@@ -119,6 +119,8 @@ static size_t frames_of(const struct writer *writer, const struct call_label *la
 		if (writer->with_lines && function && function->symbol)
 			source = image_source_function(function->image, function->symbol->start);
 		frames[0].at = source ? source->declared : (struct source_line){ 0 };
+		if (function && function->python)
+			frames[0].at.file = python_file(function_name(function));
 	}
 	frames[count - 1].name = function && function->symbol ? function_name(function) :
 								label->name;

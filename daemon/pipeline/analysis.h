@@ -35,6 +35,8 @@ struct analysis_ops {
 	/* Trace led @count times to code with no bytes: in @image, or no unique mapping if NULL. */
 	void (*missing)(struct analysis *analysis, const struct thread_info *thread,
 			struct image *image, uint64_t count);
+	/* With this, the interpreter's blocks are also charged to Python's functions. */
+	void (*python)(struct analysis *analysis, const struct python_count *count);
 	/* What the batch held and lost, in all and in each of the config's streams. */
 	void (*collected)(struct analysis *analysis, const struct totals *totals,
 			  const struct stream_counts *streams);
@@ -121,6 +123,7 @@ struct analysis_ops {
 struct analysis_list {
 	struct analysis *analyses[MAX_ANALYSES];
 	unsigned int count;
+	bool folds_interpreter; /* in their call stacks: see stack.h */
 };
 
 #endif

@@ -15,6 +15,28 @@ struct coroutine {
 	struct position parked;
 };
 
+static bool is_within_python(const struct stack *stack, const struct frame *frame)
+{
+	while (frame > stack->frames) {
+		frame = frame_shown(frame - 1);
+		if (frame->function->python)
+			return true;
+	}
+	return false;
+}
+
+bool frames_fold(struct stack *stack, struct frame *frame)
+{
+	frame->folded = 0;
+	if (frame == stack->frames || frame->interrupt ||
+	    (!frame[-1].function->interpreter && !is_within_python(stack, frame)))
+		return false;
+	frame->folded = frame[-1].folded + 1;
+	memcpy(frame->marks, frame[-1].marks, sizeof(frame->marks));
+	stack->nr_folded++;
+	return true;
+}
+
 /* Enters frames that have just left once more, until there are @depth. */
 static void restore_uncertain(struct stack *stack, size_t depth, uint64_t since_ns)
 {
@@ -27,7 +49,7 @@ static void restore_uncertain(struct stack *stack, size_t depth, uint64_t since_
 		frame->start.ns = MAX(stack->now.ns, since_ns);
 		frame->deadline_ns = frame->overdue_ns = frame->known_until_ns = 0;
 		memset(frame->marks, 0, sizeof(frame->marks));
-		ANALYSES_CALL(stack->analyses, enter, stack, frame);
+		frames_announce(stack, frame);
 	}
 }
 
@@ -96,7 +118,8 @@ static void abandon(struct stack *stack, size_t index, uint64_t until_ns)
 		frame->parked = false;
 		if (stack->switches && i + 1 < coroutine.depth)
 			frame->known_until_ns = MAX(frame->known_until_ns, until_ns);
-		ANALYSES_CALL(stack->analyses, abandon, stack, frame);
+		if (!frame->folded)
+			ANALYSES_CALL(stack->analyses, abandon, stack, frame);
 	}
 	free(coroutine.frames);
 }
@@ -172,7 +195,7 @@ static void put_back(struct stack *stack, const struct coroutine *coroutine, siz
 			frame->tail = false;
 			frame->return_address = 0;
 		}
-		ANALYSES_CALL(stack->analyses, enter, stack, frame);
+		frames_announce(stack, frame);
 		frame->parked = false;
 	}
 }

@@ -58,6 +58,15 @@ static inline struct frame *frames_add(struct stack *stack, const struct step *s
 	return frame;
 }
 
+/* Folds the top frame, which is the interpreter's, unless it has none to serve. */
+bool frames_fold(struct stack *stack, struct frame *frame);
+
+static inline void frames_announce(struct stack *stack, struct frame *frame)
+{
+	if (likely(!frame->function->interpreter) || !frames_fold(stack, frame))
+		ANALYSES_CALL(stack->analyses, enter, stack, frame);
+}
+
 static inline void frames_enter(struct stack *stack, struct frame *frame)
 {
 	if (unlikely(frame->function->role == ROLE_SETJMP) && called_frame(stack)) {
@@ -66,7 +75,7 @@ static inline void frames_enter(struct stack *stack, struct frame *frame)
 		caller->landing = frame->return_address;
 		caller->catches = caller->landed = false;
 	}
-	ANALYSES_CALL(stack->analyses, enter, stack, frame);
+	frames_announce(stack, frame);
 }
 
 static inline void frames_push(struct stack *stack, const struct step *step,
@@ -89,7 +98,10 @@ static inline void frames_pop_to(struct stack *stack, size_t depth, bool seen)
 
 		frame->ended = seen;
 		frame->known_until_ns = MAX(frame->known_until_ns, stack->now.ns);
-		ANALYSES_CALL(stack->analyses, leave, stack, frame);
+		if (unlikely(frame->folded))
+			stack->nr_folded--;
+		else
+			ANALYSES_CALL(stack->analyses, leave, stack, frame);
 	}
 }
 

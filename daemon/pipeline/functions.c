@@ -12,6 +12,8 @@ struct image_functions {
 	struct function **functions;
 	size_t nr_symbols;
 	uint64_t program_start;
+	struct function
+		whole; /* its ->owner is NULL until it is known whether it is an interpreter */
 	bool kept;
 	UT_hash_handle hh;
 };
@@ -129,8 +131,9 @@ struct function *functions_get(struct functions *functions, struct image *image,
 			symbol && symbol->kind == SYMBOL_STUB && symbol->linkage_name &&
 				!strcmp(symbol->linkage_name, LAZY_BINDER "@plt"),
 			symbol && (symbol_is_split(symbol) || symbol->suffix == SUFFIX_PART),
-			symbol ? symbol->start : UINT64_MAX,
-			entry->program_start,
+			symbol_is_python(symbol),
+			.entry = symbol ? symbol->start : UINT64_MAX,
+			.program_start = entry->program_start,
 			.owner = entry
 		};
 	}
@@ -150,6 +153,22 @@ void functions_find_span(struct functions *functions, struct image *image, uint6
 	else
 		*span = (struct function_span){ image, offset, symbol ? symbol->start : UINT64_MAX,
 						functions_get(functions, image, NULL), UINT64_MAX };
+}
+
+const struct function *function_find_folded(const struct function *function)
+{
+	struct image_functions *entry = function->owner;
+
+	if (!entry->whole.owner)
+		entry->whole = (struct function){
+			.image = entry->image,
+			.interpreter = entry->image && image_is_interpreter(entry->image),
+			.entry = UINT64_MAX,
+			.program_start = entry->program_start,
+			.owner = entry,
+		};
+	return ((struct function *)function)->folded = entry->whole.interpreter ? &entry->whole :
+										  function;
 }
 
 bool function_is_marked(const struct function *function)
@@ -186,7 +205,7 @@ char *function_label(const struct function *function)
 {
 	const char *file;
 
-	if (function->symbol || !function->image)
+	if (function->symbol || !function->image || function->interpreter)
 		return xstrdup(function_name(function));
 	file = basename(image_name(function->image));
 	return *file == '[' ? xstrdup(file) : xasprintf("[%s]", file);

@@ -3,7 +3,7 @@
 #ifndef CSMON_PIPELINE_FUNCTIONS_H
 #define CSMON_PIPELINE_FUNCTIONS_H
 
-#include "symbols/symbols.h"
+#include "symbols/python/python.h"
 
 /* How many analyses can share one set of call stacks. */
 #define STACK_SLOTS 4
@@ -25,12 +25,15 @@ struct function {
 	bool stub; /* it has no symbol, or a PLT stub's: what it jumps to takes its place */
 	bool binder; /* it is the stub that has the dynamic linker bind another on its first use */
 	bool split; /* it has several pieces, or is only a part */
+	bool python; /* it is a trampoline */
+	bool interpreter; /* it stands for all of a Python interpreter's code, and has no symbol */
 	uint64_t entry; /* the offset of its first instruction, or UINT64_MAX */
 	uint64_t program_start; /* the offset of its image's entry point, or UINT64_MAX */
 	uint32_t marks[STACK_SLOTS]; /* one for each analysis; they start as 0 */
 
 	/* private */
 	struct image_functions *owner;
+	const struct function *folded; /* NULL until it is needed */
 };
 
 /* A function, and offsets around the one asked for that are also in it. */
@@ -83,6 +86,21 @@ static inline uint32_t *function_mark(const struct function *function, unsigned 
 	return (uint32_t *)&function->marks[slot];
 }
 
+/* For function_folded(). */
+const struct function *function_find_folded(const struct function *function);
+
+/* What stands for @function in a thread that runs Python: its interpreter, or else itself. */
+static inline const struct function *function_folded(const struct function *function)
+{
+	return function->folded ?: function_find_folded(function);
+}
+
+/* It keeps its own frames, even if it is part of the interpreter. */
+static inline void function_unfold(struct function *function)
+{
+	function->folded = function;
+}
+
 /* Whether an analysis has marked it, or it has a role. */
 bool function_is_marked(const struct function *function);
 
@@ -93,12 +111,14 @@ void function_keep(const struct function *function);
 /* Printable. */
 static inline const char *function_name(const struct function *function)
 {
-	return symbol_name(function->image, function->symbol);
+	return function->interpreter ? SYMBOL_INTERPRETER :
+				       symbol_name(function->image, function->symbol);
 }
 
 static inline const char *function_short_name(const struct function *function)
 {
-	return symbol_short_name(function->image, function->symbol);
+	return function->interpreter ? SYMBOL_INTERPRETER :
+				       symbol_short_name(function->image, function->symbol);
 }
 
 /* The same two, but "[libc.so.6]" for code that has no name.  The caller frees it. */

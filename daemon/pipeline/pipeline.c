@@ -198,6 +198,15 @@ static void make_stages(struct pipeline *pipeline)
 		pipeline->timeline = timeline_new(&pipeline->config, pipeline->spaces, &options);
 }
 
+static bool wants_python(const struct analysis_list *list)
+{
+	for (unsigned int i = 0; i < list->count; i++) {
+		if (list->analyses[i]->ops->python)
+			return true;
+	}
+	return false;
+}
+
 int pipeline_start(struct pipeline *pipeline, const struct trace_config *config,
 		   struct addr_spaces *spaces, const struct pipeline_options *options)
 {
@@ -209,6 +218,8 @@ int pipeline_start(struct pipeline *pipeline, const struct trace_config *config,
 		.counts_interrupted = options->counts_interrupted,
 		.execs = options->execs,
 		.shows_end = options->shows_end,
+		.python = !options->interpreter && wants_python(&pipeline->all),
+		.live = options->live,
 		.selects = options->selection ? selects : NULL,
 		.context = pipeline,
 		.quality = &pipeline->quality,
@@ -230,6 +241,7 @@ int pipeline_start(struct pipeline *pipeline, const struct trace_config *config,
 	pipeline->collected_streams = xcalloc(config->nr_streams, sizeof(struct stream_counts));
 
 	attach_analyses(pipeline);
+	pipeline->stack_users.folds_interpreter = !options->interpreter;
 	make_stages(pipeline);
 	if (pipeline->flow || pipeline->timeline)
 		decoding.on_events = on_events;
@@ -349,6 +361,11 @@ static void on_block(void *context, const struct block_count *block)
 	ANALYSES_CALL(&((struct pipeline *)context)->all, block, block);
 }
 
+static void on_python(void *context, const struct python_count *count)
+{
+	ANALYSES_CALL(&((struct pipeline *)context)->all, python, count);
+}
+
 static void on_thread(void *context, int32_t tid, uint64_t time_ns,
 		      const struct thread_count *count)
 {
@@ -440,6 +457,7 @@ void pipeline_collect(struct pipeline *pipeline)
 		.block = on_block,
 		.thread = on_thread,
 		.missing = on_missing,
+		.python = on_python,
 		.context = pipeline,
 	};
 

@@ -23,6 +23,7 @@ struct pipeline_options {
 	/* These three too are as in struct decoder_options. */
 	bool counts_interrupted, shows_end;
 	const struct exec_marks *execs;
+	bool interpreter; /* Python's interpreter keeps its own functions and frames */
 	/* Only these threads are counted and followed; NULL for all.  It is lent. */
 	const struct selection *selection;
 };

@@ -189,11 +189,39 @@ static const struct step *run_plainly(struct stack *stack, const struct step *fi
 	return step;
 }
 
+/* Whether the top frame is the interpreter's, and has returned to a caller that was not seen. */
+static bool returns_to_unknown(const struct stack *stack)
+{
+	return stack->pending.branch == BRANCH_RETURN && stack->depth &&
+	       top(stack)->function->interpreter && !top(stack)->return_address &&
+	       !top(stack)->interrupt && !top(stack)->tail;
+}
+
+static NOINLINE void run_python(struct stack *stack, const struct step *steps, size_t count)
+{
+	for (size_t i = 0; i < count; i++) {
+		struct step step = steps[i];
+
+		if (step.kind == STEP_CODE) {
+			step.function = function_folded(step.function);
+			/* Its frame stands for that caller as well. */
+			if (step.function->interpreter && returns_to_unknown(stack))
+				stack->pending.branch = BRANCH_NONE;
+		}
+		take_step(stack, &step);
+	}
+	stack->step = NULL;
+}
+
 void stack_run(struct stack *stack, const struct step *steps, size_t count)
 {
 	const struct step *end = steps + count;
 	bool plain = stack->analyses->count == 1 && stack->analyses->analyses[0]->ops->run_plain;
 
+	if (unlikely(stack->python)) {
+		run_python(stack, steps, count);
+		return;
+	}
 	for (const struct step *step = steps; step < end; step++) {
 		if (plain && (step = run_plainly(stack, step, end)) == end)
 			break;

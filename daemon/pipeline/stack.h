@@ -9,6 +9,9 @@
  *
  * A coroutine is pushed above the one that switched to it.  When it yields, its frames leave and
  * are parked, until control comes back to the address where it left off.
+ *
+ * In a thread that runs Python, the whole interpreter is one function, and most of its frames are
+ * folded: they have the marks of the frame that they serve, and neither enter nor leave.
  */
 #ifndef CSMON_PIPELINE_STACK_H
 #define CSMON_PIPELINE_STACK_H
@@ -51,6 +54,7 @@ struct frame {
 	/* It may not really be here, or has callers that are not known. */
 	bool uncertain;
 	bool kernel;
+	uint16_t folded; /* how far below it the frame is that it serves; 0 if it is not folded */
 	uint32_t marks[STACK_SLOTS]; /* one for each analysis; they start as 0 */
 	/* Just after the branch that it took last, such as a call, for function_offset(); or 0. */
 	uint32_t site;
@@ -88,6 +92,8 @@ struct stack {
 		unseen_ns; /* for its owner to add to: time in which the thread may have run unseen */
 	struct frame *frames; /* outermost first */
 	size_t depth;
+	size_t nr_folded; /* of those */
+	bool python; /* for its owner to set: the interpreter is to be folded */
 	const struct step *step; /* valid only in ran() */
 	/* For its owner to set: the thread's start is in the trace, so it has no unseen callers. */
 	bool newborn;
@@ -105,6 +111,12 @@ struct stack {
 	bool vectored; /* and its handler is traced */
 	uint64_t resume_address;
 };
+
+/* The one that analyses know, for any frame. */
+static inline const struct frame *frame_shown(const struct frame *frame)
+{
+	return frame - frame->folded;
+}
 
 void stack_run(struct stack *stack, const struct step *steps, size_t count);
 /*

@@ -161,6 +161,18 @@ static struct loss lost_between(const struct threads *threads, const struct foll
 	return hull;
 }
 
+/* An analysis that marks functions may have marked the interpreter's. */
+static bool folds_interpreter(const struct threads *threads, int32_t tid, uint64_t ns)
+{
+	const struct analysis_list *list = threads->analyses;
+
+	for (unsigned int i = 0; i < list->count; i++) {
+		if (list->analyses[i]->ops->marked_only)
+			return false;
+	}
+	return list->folds_interpreter && addr_spaces_runs_python(threads->spaces, tid, ns);
+}
+
 /* Gives the CPU to the thread that its latest STEP_RUN named. */
 static struct followed_thread *take_cpu(struct threads *threads, struct occupant *occupant,
 					const struct step *step)
@@ -188,6 +200,9 @@ static struct followed_thread *take_cpu(struct threads *threads, struct occupant
 	vacate(thread);
 	thread->stack.thread = info;
 	thread->stack.stream = occupant->stream;
+	thread->stack.python = thread->stack.python ||
+			       folds_interpreter(threads, occupant->tid,
+						 step->ns ?: threads->latest_ns);
 	thread->occupant = occupant;
 	return occupant->thread = thread;
 }

@@ -153,8 +153,12 @@ static void take_step(struct analysis *analysis, struct stack *stack, const stru
 
 static void enter(struct analysis *analysis, struct stack *stack, struct frame *frame)
 {
+	struct traced_thread *thread = thread_of(analysis, stack);
+
+	if (stack->depth == 1 && frame->function->python)
+		thread->returned = frame->function;
 	stacks_note_call(analysis, stack, frame);
-	throws_note_call(analysis, thread_of(analysis, stack), stack, frame);
+	throws_note_call(analysis, thread, stack, frame);
 }
 
 static void keep_stack(struct analysis *analysis, struct stack *stack)
@@ -173,6 +177,7 @@ static void keep_stack(struct analysis *analysis, struct stack *stack)
 	thread->lost = stack->now;
 	thread->lost_unseen_ns = stack->unseen_ns;
 	thread->moved = false;
+	thread->returned = NULL;
 }
 
 /* A thread that may be shown. */

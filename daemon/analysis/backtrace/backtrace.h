@@ -21,6 +21,7 @@ struct saved_frame {
 	struct symbol *symbol; /* a symbol_function(), or NULL */
 	uint64_t offset; /* of the instruction that it is at, or NO_OFFSET */
 	enum frame_link link;
+	bool interpreter; /* it stands for all of a Python interpreter */
 	bool joined; /* the frames outside it are from before a gap */
 	/* It branched to @bad_target, where there is no code, by this enum branch_kind; or 0. */
 	uint8_t bad_branch;

@@ -57,6 +57,8 @@ struct traced_thread {
 	struct position lost;
 	uint64_t lost_unseen_ns;
 	bool moved; /* it has run code since */
+	const struct function
+		*returned; /* the latest Python function that was under all the rest */
 	uint64_t gap_ns; /* how long it may have run unseen before that; TIME_NEVER if unknown */
 
 	/* Its latest step, in user code if it has any. */

@@ -15,10 +15,12 @@ void stacks_note_call(const struct analysis *analysis, const struct stack *stack
 		      const struct frame *frame)
 {
 	uint32_t *mark = function_mark(frame->function, analysis->slot), site;
+	const struct frame *caller;
 
 	if (!frame->called || frame->parked || stack->depth < 2)
 		return;
-	site = (frame[-1].site * 2654435761U ^ (uint32_t)(uintptr_t)frame[-1].function) | 2;
+	caller = frame_shown(frame - 1);
+	site = (caller->site * 2654435761U ^ (uint32_t)(uintptr_t)caller->function) | 2;
 	*mark = !*mark || *mark == site ? site : MANY_CALLERS;
 }
 
@@ -33,9 +35,10 @@ static struct saved_frame *push(struct saved_stack *stack)
 	return APPEND(stack->frames, stack->depth);
 }
 
-static struct saved_frame save_frame(const struct frame *frame)
+static struct saved_frame save_frame(const struct frame *frame, size_t index)
 {
 	const struct function *function = frame->function;
+	bool tail = frame->tail && !(index && frame[-1].function->interpreter);
 
 	return (struct saved_frame){
 		.image = function->image,
@@ -43,8 +46,9 @@ static struct saved_frame save_frame(const struct frame *frame)
 		.offset = frame->site ? function_offset(function, frame->site) - 4 : NO_OFFSET,
 		.link = frame->stray	 ? ENTERED_BY_STRAY_RETURN :
 			frame->interrupt ? ENTERED_BY_SIGNAL :
-			frame->tail	 ? ENTERED_BY_TAIL_CALL :
+			tail		 ? ENTERED_BY_TAIL_CALL :
 					   ENTERED_BY_CALL,
+		.interpreter = function->interpreter,
 		.function = function,
 		.has_caller = frame->return_address && !frame->interrupt,
 		.start_user_ns = frame->start.user_ns,
@@ -90,20 +94,26 @@ static bool move_within(struct saved_frame *frame, uint64_t next, uint64_t addre
  * there, that may be in another function, or if it @may_be_bad, no code at all.
  */
 static void stop_at(const struct analysis *analysis, const struct stack *stack,
-		    struct saved_stack *saved, uint64_t address, const struct pending *pending,
-		    bool may_be_bad)
+		    const struct frame *frame, struct saved_stack *saved, uint64_t address,
+		    const struct pending *pending, bool may_be_bad)
 {
 	struct saved_frame *top = &saved->frames[saved->depth - 1], there = { 0 };
 	uint8_t branch = pending->branch;
 	enum lookup result;
 
 	/* With no branch pending, a return may have led to just after the frame's call. */
-	if (branch == BRANCH_NONE)
+	if (branch == BRANCH_NONE && !frame->folded)
 		move_within(top, address, address);
 	if (branch == BRANCH_NONE || branch > BRANCH_RETURN ||
-	    (branch < BRANCH_CALL && move_within(top, pending->next, address)))
+	    (branch < BRANCH_CALL && !frame->folded && move_within(top, pending->next, address)))
 		return;
 	result = locate(analysis, stack, address, &there);
+	if (result == LOOKUP_FOUND && stack->python && image_is_interpreter(there.image))
+		return;
+	/* The interpreter has returned to the frame that it served. */
+	if (result == LOOKUP_FOUND && frame->folded && branch == BRANCH_RETURN &&
+	    there.symbol == top->symbol)
+		return;
 	if (result == LOOKUP_UNMAPPED && may_be_bad) {
 		top->bad_branch = branch;
 		top->bad_target = address;
@@ -130,21 +140,22 @@ static void copy_frames(const struct analysis *analysis, const struct traced_thr
 {
 	for (size_t i = first; i < depth; i++) {
 		const struct frame *frame = &stack->frames[i], *next = frame + 1;
-		struct saved_frame copy = save_frame(frame);
+		struct saved_frame copy = save_frame(frame, i);
 
 		if (frame->continues && saved->depth)
 			saved->frames[saved->depth - 1].offset = copy.offset;
-		else
+		else if (!frame->folded)
 			*push(saved) = copy;
 		/* A system call has run, and so is itself the place. */
 		if (i + 1 == depth && thread->exception == EXCEPTION_CALL)
 			break;
 		if (i + 1 < stack->depth && next->interrupt)
-			stop_at(analysis, stack, saved, next->return_address, &next->interrupted,
+			stop_at(analysis, stack, frame, saved, next->return_address,
+				&next->interrupted,
 				!next->kernel || !is_interrupt(thread->exception));
 		else if (i + 1 == stack->depth && stack->suspended)
-			stop_at(analysis, stack, saved, stack->resume_address, &stack->pending,
-				!is_interrupt(thread->exception));
+			stop_at(analysis, stack, frame, saved, stack->resume_address,
+				&stack->pending, !is_interrupt(thread->exception));
 	}
 }
 
@@ -198,7 +209,39 @@ static size_t first_known(const struct stack *stack, size_t depth)
 		    stack->frames[i].function->symbol && stack->frames[i].tail)
 			break;
 	}
-	return i;
+	return i - stack->frames[i].folded;
+}
+
+/*
+ * How many of the frames from before the gap lie outside the interpreter's, which has no known
+ * caller; or SIZE_MAX.  Unless a return has shown that, it serves the same Python function as before
+ * only if that ran for much longer than the gap.
+ */
+static size_t find_interpreter(const struct traced_thread *thread)
+{
+	const struct saved_stack *earlier = &thread->stack;
+
+	if (thread->returned)
+		return find_frame(earlier, thread->returned);
+	for (size_t i = earlier->depth; i--;) {
+		const struct saved_frame *frame = &earlier->frames[i];
+		uint64_t seen_ns = thread->lost.user_ns - frame->start_user_ns;
+
+		if (symbol_is_python(frame->symbol))
+			return seen_ns / SEEN_TO_UNSEEN >= thread->gap_ns ? i + 1 : SIZE_MAX;
+	}
+	return SIZE_MAX;
+}
+
+static void join_interpreter(const struct analysis *analysis, const struct traced_thread *thread,
+			     const struct stack *stack, struct saved_stack *saved)
+{
+	size_t end = find_interpreter(thread);
+
+	if (end != SIZE_MAX)
+		take_earlier(&thread->stack,
+			     thread->returned ? outermost_left(analysis, thread, stack, end) : 0,
+			     end, saved);
 }
 
 struct saved_stack stacks_save(const struct analysis *analysis, const struct traced_thread *thread,
@@ -211,6 +254,8 @@ struct saved_stack stacks_save(const struct analysis *analysis, const struct tra
 
 	if (bottom->uncertain && bottom->stray && !stack->switches)
 		take_earlier(earlier, 0, earlier->depth, &saved);
+	else if (bottom->uncertain && !bottom->called && bottom->function->interpreter)
+		join_interpreter(analysis, thread, stack, &saved);
 	else if (bottom->uncertain && !bottom->called)
 		match = find_frame(earlier, bottom->function);
 	if (match != SIZE_MAX)
@@ -223,6 +268,8 @@ struct saved_stack stacks_save(const struct analysis *analysis, const struct tra
 		saved.frames[outer].start_user_ns = earlier->frames[match].start_user_ns;
 		saved.frames[outer].joined = outer;
 	}
+	if (outer && bottom->function->interpreter && !bottom->stray)
+		saved.frames[outer].joined = true;
 	if (!outer)
 		saved.frames->link = ENTERED_BY_CALL;
 	return saved;

@@ -24,6 +24,7 @@ struct explain_request {
 	bool unfinished; /* it was still going on at @until_ns */
 	bool cut; /* a gap hides its start or its end */
 	bool brief; /* counts no jumps, and compares with fewer calls */
+	bool interpreter; /* as in struct pipeline_options */
 };
 
 enum cause_kind {

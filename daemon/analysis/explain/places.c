@@ -38,7 +38,8 @@ bool place_is_in_library(const struct tree *tree, uint32_t node)
 	const struct function *function = tree->nodes[node].function;
 
 	return function && function->image &&
-	       starts_with_any(basename(image_name(function->image)), runtimes);
+	       (function->interpreter ||
+		starts_with_any(basename(image_name(function->image)), runtimes));
 }
 
 static void add_frame(struct path *path, char *function, struct source_line at)

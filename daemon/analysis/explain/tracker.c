@@ -174,6 +174,39 @@ static uint32_t find_frame(const struct tree *tree, uint32_t node, const struct 
 }
 
 /*
+ * Nothing says which Python function the interpreter serves, until it returns to that one's
+ * trampoline.  So it gets a node of its own, which stays under the last one known until then.
+ */
+static uint32_t place_interpreter(struct tracker *tracker, struct tracked_thread *thread,
+				  const struct frame *frame, struct node *key)
+{
+	struct tree *tree = &tracker->tree;
+	uint32_t old = thread->outermost, node;
+	bool returns = thread->returning && old;
+
+	/* A frame that has a site enters again, after a doubt. */
+	if (old && tree->nodes[old].function == key->function && (returns || frame->site))
+		return old;
+	if (returns) {
+		key->parent = tree->nodes[old].parent;
+	} else {
+		thread->fallback = thread->top;
+		key->parent = tree_python_caller(tree, thread->top);
+	}
+	node = tree_add_orphan(tree, key);
+	if (returns && key->parent == ROOT && node != old) {
+		tree->nodes[old].parent = node;
+		thread->returned = old;
+	}
+	return thread->outermost = node;
+}
+
+static bool is_interpreter(const struct tree *tree, uint32_t node)
+{
+	return tree->nodes[node].function && tree->nodes[node].function->interpreter;
+}
+
+/*
  * The node of a frame with no known caller.  After a gap, that is the function's place in the stack
  * that was lost, if it has one.  Otherwise it is an orphan, until it returns to its caller.
  */
@@ -200,8 +233,23 @@ static uint32_t place_outermost(struct tracker *tracker, struct tracked_thread *
 	if (adopts && node != old) {
 		tree->nodes[old].parent = node;
 		thread->returned = old;
+	} else if (returns && is_interpreter(tree, old) && node != old) {
+		tree->nodes[old].parent = node;
 	}
 	return thread->outermost = node;
+}
+
+/* The interpreter makes the same call from many places, as it specialises its bytecode. */
+static inline uint64_t interpreted_site(const struct function *callee)
+{
+	return callee->python ? PYTHON_CALL_SITE : 0;
+}
+
+static inline uint64_t call_site(const struct frame *frame)
+{
+	if (unlikely(frame[-1].function->interpreter))
+		return interpreted_site(frame->function);
+	return frame->tail ? 0 : frame->return_address;
 }
 
 static NOINLINE uint32_t place_frame(struct tracker *tracker, struct tracked_thread *thread,
@@ -209,6 +257,8 @@ static NOINLINE uint32_t place_frame(struct tracker *tracker, struct tracked_thr
 {
 	struct node key = { frame->function, .kernel = frame->kernel };
 
+	if (stack->depth == 1 && frame->function->interpreter)
+		return place_interpreter(tracker, thread, frame, &key);
 	if (stack->depth == 1)
 		return place_outermost(tracker, thread, &key);
 	key.parent = frame[-1].marks[tracker->analysis.slot];
@@ -216,8 +266,8 @@ static NOINLINE uint32_t place_frame(struct tracker *tracker, struct tracked_thr
 		return key.parent;
 	if (frame->interrupt && frame->kernel)
 		key.parent = thread->exception ?: tracker->tree.nodes[thread->left].parent;
-	else if (!frame->tail && !frame->interrupt)
-		key.address = frame->return_address;
+	else if (!frame->interrupt)
+		key.address = call_site(frame);
 	return tree_child(&tracker->tree, &key);
 }
 
@@ -235,7 +285,7 @@ static inline uint32_t place_call(struct tracker *tracker, struct tracked_thread
 					LATEST_CALLS];
 	node = *latest;
 	if (likely(nodes[node].parent == parent && nodes[node].function == frame->function &&
-		   nodes[node].address == (frame->tail ? 0 : frame->return_address)))
+		   nodes[node].address == call_site(frame)))
 		return node;
 	return *latest = place_frame(tracker, thread, stack, frame);
 }
@@ -363,8 +413,12 @@ static void count_jump(struct tracker *tracker, struct tracked_thread *thread, u
 static NOINLINE void find_place(struct tracker *tracker, struct tracked_thread *thread,
 				const struct step *step)
 {
+	struct node *returned = &tracker->tree.nodes[thread->returned];
+
 	if (thread->returned)
-		tracker->tree.nodes[thread->returned].address = step->address;
+		returned->address = step->function->interpreter ?
+					    interpreted_site(returned->function) :
+					    step->address;
 	thread->returned = 0;
 	if (thread->unplaced_ns && thread->ns)
 		place_wait(tracker, thread, step->address);
@@ -409,7 +463,9 @@ static inline void run_code(struct tracker *tracker, struct tracked_thread *thre
 	} else {
 		spend_until(tracker, thread, top, ns);
 	}
-	thread->jump_address = step->jumps ? step->address + step->next - 4 : 0;
+	thread->jump_address = step->jumps && !step->function->interpreter ?
+				       step->address + step->next - 4 :
+				       0;
 	thread->jump_node = top;
 	thread->returning = step->branch == BRANCH_RETURN;
 	thread->exception = 0;
@@ -497,8 +553,10 @@ struct marking {
 static void mark_function(void *context, struct image *image, struct symbol *symbol)
 {
 	const struct marking *marking = context;
+	struct function *function = functions_get(marking->functions, image, symbol);
 
-	*function_mark(functions_get(marking->functions, image, symbol), marking->slot) = 1;
+	*function_mark(function, marking->slot) = 1;
+	function_unfold(function);
 }
 
 static void mark_image(struct analysis *analysis, struct functions *functions, struct image *image)

@@ -72,6 +72,32 @@ uint32_t tree_child(struct tree *tree, const struct node *key)
 	return index;
 }
 
+uint32_t tree_python_caller(const struct tree *tree, uint32_t node)
+{
+	uint32_t interpreter = ROOT;
+
+	for (int depth = 0; node != ROOT && depth < 2 * TREE_MAX_DEPTH; depth++) {
+		const struct function *function = tree->nodes[node].function;
+
+		if (function && function->python)
+			return node;
+		if (function && function->interpreter)
+			interpreter = node;
+		node = tree->nodes[node].parent;
+	}
+	return interpreter;
+}
+
+static bool serves_parent(const struct tree *tree, const struct node *node)
+{
+	uint32_t caller;
+
+	if (!node->function || !node->function->interpreter)
+		return false;
+	caller = tree_python_caller(tree, node->parent);
+	return caller != ROOT && (caller == node->parent || tree->nodes[caller].function->python);
+}
+
 uint32_t *tree_settle(struct tree *tree)
 {
 	const uint32_t pending = UINT32_MAX, visited = UINT32_MAX - 1;
@@ -94,7 +120,8 @@ uint32_t *tree_settle(struct tree *tree)
 			struct node key = old.nodes[chain[length]], *node;
 
 			key.parent = map[key.parent] == visited ? ROOT : map[key.parent];
-			map[chain[length]] = tree_child(tree, &key);
+			map[chain[length]] = serves_parent(tree, &key) ? key.parent :
+									 tree_child(tree, &key);
 			node = &tree->nodes[map[chain[length]]];
 			if (!is_same(node, &key))
 				continue;

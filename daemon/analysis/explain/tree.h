@@ -13,6 +13,9 @@
 /* The parent of each outermost frame. */
 #define ROOT 0
 
+/* The ->address of a call that the interpreter made of a Python function, wherever it made it. */
+#define PYTHON_CALL_SITE 4
+
 enum node_kind {
 	NODE_CALL, /* ->address is where it returns to, or 0 */
 	NODE_JUMP, /* the jump at ->address led to ->target, which may be the next instruction */
@@ -72,8 +75,11 @@ struct window {
 uint32_t tree_child(struct tree *tree, const struct node *key);
 /* Adds one that tree_child() never finds, so that its parent may be changed later. */
 uint32_t tree_add_orphan(struct tree *tree, const struct node *key);
+/* The innermost Python function at or above @node; else the outermost interpreter; else ROOT. */
+uint32_t tree_python_caller(const struct tree *tree, uint32_t node);
 /*
- * Makes one node of all that have the same path now, with each parent before its children.
+ * Makes one node of all that have the same path now, with each parent before its children.  The
+ * interpreter becomes part of a caller that it serves.
  * Returns the new index for each old one, for the caller to free.
  */
 uint32_t *tree_settle(struct tree *tree);

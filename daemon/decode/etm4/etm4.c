@@ -327,6 +327,7 @@ static bool take_many(struct walk *walk)
 	const struct cursor *cursor = &walk->cursor;
 	const struct window *window;
 	size_t from = walk->at;
+	hot_loop loop;
 
 	if (walk->stream->queue.data[from] < HEADER_ATOMS || cursor->pc_state != PC_KNOWN ||
 	    !cursor->has_context || cursor->in_exception || cursor->opencsd || cursor->atoms_left)
@@ -334,7 +335,11 @@ static bool take_many(struct walk *walk)
 	window = walk_window(walk, cursor->pc);
 	if (!window || window->region->absent)
 		return false;
-	choose_loop(walk)(walk, window);
+	loop = choose_loop(walk);
+	/* These two do not follow Python's calls. */
+	if (unlikely(walk->view->has_python) && (loop == hot_blocks || loop == hot_edges))
+		return false;
+	loop(walk, window);
 	return walk->at != from;
 }
 

@@ -6,10 +6,31 @@
 #include "decode/etm4/hot.h"
 #include "decode/sync.h"
 
+/* Every guess in it is wrong, so an inner loop stops whenever it leaves its window. */
+static struct view empty_view;
+
+/* Gives python_ran() all since the last time. */
+static NOINLINE void end_visit(struct runner *runner)
+{
+	if (runner->visited && python_follows(runner->visited))
+		python_ran(runner->walk, runner->visited, runner->visit_start,
+			   runner->instructions - runner->visit_position);
+	runner->visited = runner->window ? runner->window->region : NULL;
+	runner->visit_start = memo_offset(runner->state);
+	runner->visit_position = runner->instructions;
+}
+
 struct runner runner_start(struct walk *walk, const struct window *window)
 {
-	return (struct runner){ reader_load(walk), walk, window,
-				memo_state(walk->cursor.pc - window->start), walk->view };
+	uint32_t start = walk->cursor.pc - window->start;
+
+	return (struct runner){ reader_load(walk),
+				walk,
+				window,
+				memo_state(start),
+				walk->view->has_python ? &empty_view : walk->view,
+				.visited = window->region,
+				.visit_start = start };
 }
 
 bool runner_jump(struct runner *runner)
@@ -22,6 +43,8 @@ bool runner_jump(struct runner *runner)
 		runner->window = view_find(runner->walk->view, address);
 	if (runner->window)
 		runner->state = memo_state(address - runner->window->start);
+	if (unlikely(runner->view == &empty_view))
+		end_visit(runner);
 	return runner->window;
 }
 
@@ -109,6 +132,8 @@ void runner_finish(struct runner *runner)
 {
 	struct walk *walk = runner->walk;
 
+	if (unlikely(runner->view == &empty_view))
+		end_visit(runner);
 	settle_time(runner);
 	reader_store(&runner->reader, walk);
 	walk->instructions += runner->instructions - runner->counted;

@@ -23,9 +23,13 @@ struct runner {
 	struct walk *walk;
 	const struct window *window; /* NULL if the newest address is in none that is known */
 	uint32_t state;
-	const struct view *view; /* the walk's */
+	const struct view *view; /* for the inner loop to guess in */
 	uint64_t instructions, counted; /* since it started; of those, the ones that the walk has */
 	uint64_t timestamps; /* not yet in the walk's counts */
+	/* In a thread that runs Python: where it came into its window, and @instructions then. */
+	struct region *visited;
+	uint32_t visit_start;
+	uint64_t visit_position;
 };
 
 /* An inner loop.  It calls nothing, so that it has all registers to itself. */

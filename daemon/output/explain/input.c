@@ -95,7 +95,8 @@ static void merge_warnings(struct explanation *explanation, const struct quality
 static int explain(struct input *input, const struct explain_request *request,
 		   struct explanation *explanation)
 {
-	const struct pipeline_options options = { .cache_limit = request->brief ? BRIEF_CACHE : 0 };
+	const struct pipeline_options options = { .cache_limit = request->brief ? BRIEF_CACHE : 0,
+						  .interpreter = request->interpreter };
 	CLEANUP(explainer_free) struct explainer *explainer = explainer_new(request, input->spaces);
 	CLEANUP(pipeline_free) struct pipeline *pipeline = pipeline_new();
 	CLEANUP(free) char *why = NULL;

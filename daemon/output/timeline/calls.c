@@ -79,7 +79,8 @@ static struct writer *writer_of(struct analysis *analysis)
 /* Of the top frame's slice. */
 static size_t slice_depth(struct writer *writer, struct stack *stack)
 {
-	return stack->depth + inlined_slices_open(&writer->inlined, track_of(writer, stack));
+	return stack->depth - stack->nr_folded +
+	       inlined_slices_open(&writer->inlined, track_of(writer, stack));
 }
 
 static void enter(struct analysis *analysis, struct stack *stack, struct frame *frame)

@@ -75,7 +75,7 @@ void inlined_slices_run(struct inlined_slices *slices, uint32_t track, const str
 	uint64_t first = function_offset(step->function, step->offset), size = step_run_size(step);
 
 	state->ran_ns = stack_ran_ns(stack);
-	if (!image_has_lines(step->function->image))
+	if (step->function->interpreter || !image_has_lines(step->function->image))
 		return;
 	for (uint64_t offset = first, until; offset < first + size; offset = until) {
 		const struct inlined *copy = image_inlined_at(step->function->image, offset,
@@ -83,7 +83,7 @@ void inlined_slices_run(struct inlined_slices *slices, uint32_t track, const str
 		uint64_t left =
 			(uint64_t)((double)length * (double)(first + size - offset) / (double)size);
 
-		move_to(slices, track, stack->depth, copy, end - MIN(left, end));
+		move_to(slices, track, stack->depth - stack->nr_folded, copy, end - MIN(left, end));
 	}
 }
 
@@ -91,7 +91,7 @@ void inlined_slices_leave(struct inlined_slices *slices, uint32_t track, const s
 			  uint64_t time)
 {
 	if (inlined_slices_open(slices, track))
-		move_to(slices, track, stack->depth, NULL, time);
+		move_to(slices, track, stack->depth - stack->nr_folded, NULL, time);
 }
 
 void inlined_slices_clear(struct inlined_slices *slices)
