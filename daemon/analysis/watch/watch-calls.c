@@ -134,6 +134,21 @@ static uint32_t in_process(const struct watcher *watcher, const struct thread_in
 	return entry->mask;
 }
 
+/* Those of the watches in @asked whose function the thread's process may get at any moment. */
+static uint32_t in_python(const struct watcher *watcher, const struct thread_info *thread,
+			  uint32_t asked)
+{
+	const struct watch *watch;
+	uint32_t mask = 0;
+
+	FOR_EACH_WATCH(watch, watcher, asked)
+		mask |= (uint32_t)(watch->names && watch_names_may_be_python(watch->names))
+			<< watch->index;
+	if (mask && addr_spaces_runs_python(watcher->analysis.spaces, thread->tid, thread->born_ns))
+		return mask;
+	return 0;
+}
+
 /* A watch that selects no tasks follows only the processes that have its function. */
 static uint32_t following(const struct watcher *watcher, const struct thread_info *thread)
 {
@@ -144,7 +159,8 @@ static uint32_t following(const struct watcher *watcher, const struct thread_inf
 		unselective |= (uint32_t)selector_is_empty(&watch->options.tasks) << watch->index;
 	if (!unselective || thread->pid == TID_UNKNOWN)
 		return mask;
-	return (mask & ~unselective) | in_process(watcher, thread, unselective);
+	return (mask & ~unselective) | in_process(watcher, thread, unselective) |
+	       in_python(watcher, thread, unselective);
 }
 
 bool watcher_follows(const struct watcher *watcher, const struct thread_info *thread)
@@ -231,6 +247,8 @@ static uint32_t counting(struct watcher *watcher, const struct frame *frame, uin
 	FOR_EACH_WATCH(watch, watcher, mask & ~called->noted)
 		called->partial |= (uint32_t)watch_names_note_call(watch->names, frame->function)
 				   << watch->index;
+	FOR_EACH_WATCH(watch, watcher, mask & ~called->noted)
+		watch->found = true;
 	called->noted |= mask;
 	FOR_EACH_WATCH(watch, watcher, mask & called->partial & ~called->passed_over) {
 		if (watch_names_take_partial(watch->names))
@@ -418,7 +436,16 @@ static void count_run_time(struct analysis *analysis, struct stack *stack, uint6
 
 static void finish(struct analysis *analysis)
 {
-	watcher_check_inlining(watcher_of(analysis));
+	struct watcher *watcher = watcher_of(analysis);
+
+	watcher_check_inlining(watcher);
+	for (size_t i = 0; i < watcher->count; i++) {
+		struct watch *watch = watcher->watches[i];
+
+		if (!watch->found && !watch->why_unknown && watch->names &&
+		    watch_names_await_python(watch->names))
+			watch->why_unknown = watch_names_why_unknown(watch->names, false);
+	}
 }
 
 void watcher_init_calls(struct watcher *watcher)

@@ -8,6 +8,7 @@
 #include "symbols/find.h"
 #include "symbols/lines.h"
 #include "symbols/nearest.h"
+#include "symbols/python/python.h"
 #include "process/resolve.h"
 
 #define MAX_LISTED 6
@@ -25,6 +26,8 @@ struct watch_names {
 	struct name_query *query;
 	bool has_exact;
 	struct nearest nearest;
+	bool may_be_python;
+	bool saw_interpreter, saw_trampoline;
 
 	struct name_list partial; /* found */
 	struct name_list passed_over; /* called, and not counted */
@@ -80,6 +83,7 @@ struct watch_names *watch_names_new(const char *typed)
 	names->name = xstrdup(typed);
 	names->object = xstrdup(name_cut_object(names->name) ?: "");
 	names->query = name_query_new(names->name);
+	names->may_be_python = !*names->object && python_may_match(names->name);
 	return names;
 }
 
@@ -122,7 +126,8 @@ static void take_match(void *context, const struct symbol_match *match)
 	struct search *search = context;
 	struct watch_names *names = search->names;
 
-	search->any = true;
+	/* Or a watch of step() would follow every process that has the C library. */
+	search->any |= match->how != MATCH_OBSOLETE;
 	names->has_exact |= match->how == MATCH_EXACT;
 	if (match->unresolved) {
 		CLEANUP(free) char *kernel_name = xasprintf("__kernel_%s", names->name);
@@ -142,6 +147,22 @@ static bool is_vdso(const struct image *image)
 	return !strcmp(image_name(image), "[vdso]");
 }
 
+static void look_for_python(struct watch_names *names, struct image *image)
+{
+	names->saw_trampoline = names->saw_trampoline || image_has_trampolines(image);
+	names->saw_interpreter = names->saw_interpreter || image_is_interpreter(image);
+}
+
+bool watch_names_may_be_python(const struct watch_names *names)
+{
+	return names->may_be_python;
+}
+
+bool watch_names_await_python(const struct watch_names *names)
+{
+	return names->saw_interpreter || names->saw_trampoline;
+}
+
 bool watch_names_search(struct watch_names *names, struct image *image,
 			void (*found)(void *context, struct image *image, struct symbol *symbol),
 			void *context)
@@ -155,6 +176,8 @@ bool watch_names_search(struct watch_names *names, struct image *image,
 	}
 	if (*names->object && !image_is_object(image, names->object))
 		return false;
+	if (names->may_be_python)
+		look_for_python(names, image);
 	image_match_functions(image, names->query, take_match, &search);
 	if (search.any)
 		watch_names_add_program(names, image);
@@ -232,6 +255,16 @@ void watch_names_check_inlining(struct watch_names *names, uint64_t max_size)
 	}
 }
 
+static const char *python_advice(const struct watch_names *names)
+{
+	if (names->saw_trampoline)
+		return "; a Python function is known once it has been called";
+	if (names->saw_interpreter)
+		return "; a Python function needs Python 3.12 or later, started with "
+		       "PYTHONPERFSUPPORT=1";
+	return "";
+}
+
 char *watch_names_why_unknown(const struct watch_names *names, bool so_far)
 {
 	CLEANUP(free) char *nearest = nearest_text(&names->nearest);
@@ -240,13 +273,13 @@ char *watch_names_why_unknown(const struct watch_names *names, bool so_far)
 	CLEANUP(free) char *object = text_printable(names->object);
 
 	if (so_far)
-		return TAKE(nearest);
+		return xasprintf("%s%s", python_advice(names), nearest);
 	if (*holders)
 		return xasprintf("%s is only inlined, so it has no calls; watch a function that "
 				 "holds it: %s",
 				 name, holders);
-	return xasprintf("no function%s%s is named %s%s", *object ? " of " : "", object, name,
-			 nearest);
+	return xasprintf("no function%s%s is named %s%s%s", *object ? " of " : "", object, name,
+			 python_advice(names), nearest);
 }
 
 void watch_names_warn(const struct watch_names *names, const char *label, struct quality *quality)

@@ -17,6 +17,11 @@ bool watch_names_search(struct watch_names *names, struct image *image,
 			void (*found)(void *context, struct image *image, struct symbol *symbol),
 			void *context);
 
+/* Whether it may be a Python function's, which has no symbol until it is first called. */
+bool watch_names_may_be_python(const struct watch_names *names);
+/* That, and a Python interpreter has been searched. */
+bool watch_names_await_python(const struct watch_names *names);
+
 /*
  * For the first call of a function that was found.  True if it matches only in part, so that it
  * counts only while watch_names_take_partial() says so.

@@ -160,7 +160,7 @@ static void look_up(struct watch *watch, const struct addr_spaces *spaces, bool 
 	}
 	if (searched && kernel && !watch->found)
 		search_process(watch, &spaces->kernel);
-	if (!searched || watch->found)
+	if (!searched || watch->found || (watch->names && watch_names_await_python(watch->names)))
 		return;
 	if (watch->probes) {
 		watch->why_unknown = probe_names_why_unknown(watch->probes);
