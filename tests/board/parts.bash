@@ -17,6 +17,7 @@ unset MAKEFLAGS MFLAGS MAKELEVEL CC CFLAGS LDFLAGS SANITIZE OPENCSD
 # The guest is the release of the cross compiler; its perf is the one for Linux 6.12.
 GUEST_RELEASE=bookworm
 PERF_RELEASE=trixie
+PYTHON_RELEASE=trixie
 DEFAULT_KERNEL=6.12
 CROSS=aarch64-linux-gnu-
 
@@ -166,6 +167,29 @@ part_perf() {
 
 	dir=$(cached "perf-$HOST_ARCH" "$PERF_RELEASE $(unpackers)" build_perf "$HOST_ARCH")
 	echo "$dir/perf"
+}
+
+build_python() {
+	local root=$1/root name
+
+	unpack "$root" "$PYTHON_RELEASE" arm64 with-dependencies python3.13-minimal libpython3.13
+	confine_links "$root"
+	mkdir "$1/bin" "$1/lib"
+	mv "$root/usr/lib/python3.13" "$1/lib"
+	cp "$root/usr/bin/python3.13" "$1/bin/python3"
+	# The same interpreter as other distributions build it: a main() and a shared library.
+	"${CROSS}gcc" -O2 -o "$1/bin/python3-shared" -Wl,--allow-shlib-undefined -xc - -xnone \
+		"$root"/usr/lib/*/libpython3.13.so.1.0 <<< 'int Py_BytesMain(int, char **);
+		int main(int argc, char **argv) { return Py_BytesMain(argc, argv); }'
+	for name in "$1"/bin/*; do
+		transplant "$root" "$name" "$1/lib" /share/python/lib
+	done
+	rm -rf "$root"
+}
+
+# A Python that has perf trampolines, which runs once it is copied to /share/python.
+part_python() {
+	cached python "$PYTHON_RELEASE $(unpackers)" build_python
 }
 
 # Leaves only the journal to start at boot: each unit and generator costs up to a second.
