@@ -6,6 +6,7 @@
 #include "decode/decode.h"
 #include "decode/frames.h"
 #include "decode/pool.h"
+#include "decode/python/threads.h"
 #include "decode/sample/plan.h"
 #include "decode/sample/spans.h"
 #include "decode/stream.h"
@@ -42,6 +43,7 @@ struct decoder {
 	struct pool *pool;
 	double *recent_bytes; /* of each stream, decaying with those of its sink */
 	struct plan plan;
+	struct python_threads python;
 	struct sink_state *busy; /* whose walks have been started, and not yet finished */
 
 	uint8_t *buffer; /* for chunk_read(), of LARGE_SLICE */

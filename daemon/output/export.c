@@ -38,7 +38,8 @@ int export_analyse(struct export_job *job, struct analysis *analysis)
 	pipeline_add(job->pipeline, analysis);
 	pipeline_add(job->pipeline, job->progress);
 	err = input_analyse(job->input, job->pipeline,
-			    &(struct pipeline_options){ .selection = job->selection });
+			    &(struct pipeline_options){ .interpreter = job->interpreter,
+							.selection = job->selection });
 	if (err)
 		return err;
 	quality = pipeline_quality(job->pipeline);

@@ -14,6 +14,7 @@ struct export_job {
 	const char *object; /* the file that a compiler's profile is for; NULL for the hottest */
 	const struct selection *selection; /* NULL for all threads */
 	enum calltree_detail detail; /* of call paths, and of the timeline */
+	bool interpreter; /* as in struct pipeline_options */
 	char *incomplete; /* from export_check(): what the trace lacks; NULL if nothing */
 	/* For a timeline, from an earlier pass. */
 	bool timed; /* its timestamps can be trusted */

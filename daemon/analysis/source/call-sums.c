@@ -33,15 +33,18 @@ static struct function_sums *find_by_name(struct call_sums *sums, const char *ob
 	return found;
 }
 
+static const char *object_of(const struct function *function)
+{
+	return function->image ? symbol_object(function->image, function->symbol) : "";
+}
+
 static inline struct function_sums *sums_for(struct call_sums *sums,
 					     const struct function *function)
 {
 	uint32_t *mark = function_mark(function, sums->analysis.slot);
 
 	if (unlikely(!*mark))
-		*mark = find_by_name(sums, function->image ? image_name(function->image) : "",
-				     function_name(function))
-				->number;
+		*mark = find_by_name(sums, object_of(function), function_name(function))->number;
 	return sums->functions[*mark - 1];
 }
 
@@ -49,7 +52,8 @@ static void mark_callee(void *context, struct image *image, struct symbol *symbo
 {
 	struct call_sums *sums = context;
 
-	find_by_name(sums, image_name(image), symbol_name(image, symbol))->is_callee = true;
+	find_by_name(sums, symbol_object(image, symbol), symbol_name(image, symbol))->is_callee =
+		true;
 	sums->found_callee = true;
 }
 
@@ -65,7 +69,9 @@ static void find_callee(struct analysis *analysis, struct functions *functions, 
 static uint32_t count_call(struct call_sums *sums, const struct stack *stack,
 			   const struct frame *frame)
 {
-	const struct frame *caller = stack->depth > 1 && !frame->interrupt ? frame - 1 : NULL;
+	const struct frame *caller = stack->depth > 1 && !frame->interrupt ?
+					     frame_shown(frame - 1) :
+					     NULL;
 	struct call_site site = { .callee = frame->function, .interrupted = frame->interrupt };
 	struct pair *known;
 
@@ -138,7 +144,7 @@ static void ran(struct analysis *analysis, struct stack *stack, uint32_t instruc
 	struct call_sums *sums = sums_of(analysis);
 	uint64_t ns = step_clock_lap(&sums->clock, analysis, stack);
 
-	sums_for(sums, stack->frames[stack->depth - 1].function)->own_ns += ns;
+	sums_for(sums, frame_shown(&stack->frames[stack->depth - 1])->function)->own_ns += ns;
 	sums->has_time |= !!ns;
 }
 

@@ -37,7 +37,7 @@ struct walk *plan_walk(struct plan *plan, struct stream *stream, size_t from, si
  * Walks get shorter towards the end, so that the threads finish together.  Only a stream's last walk
  * can stall, so that one has all the bytes that might.
  */
-static void plan_all(struct plan *plan, struct stream *stream, unsigned int threads)
+void plan_all(struct plan *plan, struct stream *stream, unsigned int threads)
 {
 	size_t len = stream->queue.len, end = len - MIN(len, STALL_MAX), at = stream->resume;
 	struct walk *walk = plan_walk(plan, stream, at, len, true);
@@ -197,6 +197,12 @@ static void plan_stream(struct plan *plan, struct stream *stream, const struct s
 	double end_share = 0;
 
 	queue_seal(&stream->queue);
+	if (stream_takes_turns(stream) && !slice->allowance.is_watched) {
+		*arrears = (struct arrears){ .turns = arrears->turns };
+		plan_turn(plan, stream, slice, MIN(MAX(share, MIN_SHARE), 1));
+		return;
+	}
+	arrears->turns = (struct turns){ 0 };
 	if (whole && arrears->end_share && cursor_synced(&stream->cursor)) {
 		share = arrears->end_share;
 		end_share = plan_all_after_sample(plan, stream) ? share : 0;

@@ -108,9 +108,10 @@ static json_t *site_json(const struct call_site *site)
 		count = image_source_frames(caller->image, site->offset, frames,
 					    ARRAY_SIZE(frames));
 	json = frame_json(caller ? function_name(caller) : unknown,
-			  caller ? symbol_short_name(caller->image, caller->symbol) : unknown,
-			  frames[count - 1].at);
-	json_set_text(json, "object", caller && caller->image ? image_name(caller->image) : NULL);
+			  caller ? function_short_name(caller) : unknown, frames[count - 1].at);
+	json_set_text(json, "object",
+		      caller && caller->image ? symbol_object(caller->image, caller->symbol) :
+						NULL);
 	for (size_t i = 0; i + 1 < count; i++)
 		json_array_append_new(
 			inlined, frame_json(frames[i].name, frames[i].short_name, frames[i].at));
