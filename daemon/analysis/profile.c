@@ -3,6 +3,8 @@
 
 #include <string.h>
 
+#include "symbols/python/python.h"
+
 #define MAX_FUNCTION_ROWS 32768
 #define MAX_THREAD_ROWS 2048
 #define STREAM_COLUMNS (sizeof(struct stream_counts) / sizeof(uint64_t))
@@ -26,7 +28,8 @@ static void take_record(struct analysis *analysis, const struct record *record)
 
 static void count_block(struct analysis *analysis, const struct block_count *block)
 {
-	fold_block(&profile_of(analysis)->fold, block);
+	if (!block->charged)
+		fold_block(&profile_of(analysis)->fold, block);
 }
 
 /* A thread or process is listed under its latest name. */
@@ -123,34 +126,61 @@ static void count_missing(struct analysis *analysis, const struct thread_info *w
 	run_time_traced(&profile->run_time, who);
 }
 
-static void add_function(struct counter_table *table, struct image *image, struct symbol *symbol,
+struct function_names {
+	const char *object, *name, *short_name;
+};
+
+static void add_function(struct counter_table *table, const struct function_names *names,
 			 const uint64_t *values)
 {
-	const char *object = image_name(image), *name = symbol_name(image, symbol);
-	size_t object_size = strlen(object) + 1, name_size = strlen(name) + 1;
+	size_t object_size = strlen(names->object) + 1, name_size = strlen(names->name) + 1;
 	CLEANUP(free) char *key = xrealloc(NULL, object_size + name_size, 1);
 	struct row *row;
 
-	memcpy(mempcpy(key, object, object_size), name, name_size);
+	memcpy(mempcpy(key, names->object, object_size), names->name, name_size);
 	row = counter_table_row(table, key, object_size + name_size);
 	if (!row->name) {
-		const char *short_name = symbol_short_name(image, symbol);
-
-		row->name = xstrdup(name);
-		row->object = xstrdup(object);
-		row->note = strcmp(short_name, name) ? xstrdup(short_name) : NULL;
+		row->name = xstrdup(names->name);
+		row->object = xstrdup(names->object);
+		row->note = strcmp(names->short_name, names->name) ? xstrdup(names->short_name) :
+								     NULL;
 	}
 	counter_table_add(table, row, values);
+}
+
+static void count_named(struct profile *profile, const struct function_names *names, int32_t group,
+			const uint64_t *values)
+{
+	add_function(&profile->functions, names, values);
+	if (group && group == profile->focus_pid)
+		add_function(&profile->focus, names, values);
 }
 
 static void count_function(void *context, struct image *image, int32_t group, struct symbol *symbol,
 			   const uint64_t *values)
 {
-	struct profile *profile = context;
+	const struct function_names names = { symbol_object(image, symbol),
+					      symbol_name(image, symbol),
+					      symbol_short_name(image, symbol) };
 
-	add_function(&profile->functions, image, symbol, values);
-	if (group && group == profile->focus_pid)
-		add_function(&profile->focus, image, symbol, values);
+	count_named(context, &names, group, values);
+}
+
+static void count_python(struct analysis *analysis, const struct python_count *count)
+{
+	const struct function_names interpreter = { image_name(count->image), SYMBOL_INTERPRETER,
+						    SYMBOL_INTERPRETER };
+	const uint64_t values[FUNCTION_COLUMNS] = {
+		[FUNCTION_ESTIMATED] = estimate_of(count->cost.instructions, count->cost.unseen),
+		[FUNCTION_INSTRUCTIONS] = count->cost.instructions,
+		[FUNCTION_CYCLES] = count->cost.cycles,
+	};
+
+	if (count->symbol)
+		count_function(profile_of(analysis), count->image, count->group, count->symbol,
+			       values);
+	else
+		count_named(profile_of(analysis), &interpreter, count->group, values);
 }
 
 /* Keyed so that a CPU keeps its row when capture is set up again. */
@@ -199,6 +229,7 @@ static const struct analysis_ops profile_ops = {
 	.block = count_block,
 	.thread = count_thread,
 	.missing = count_missing,
+	.python = count_python,
 	.collected = end_batch,
 };
 

@@ -32,6 +32,7 @@ static const char help[] =
 	"  --inlined          Show inlined functions in perfetto, as pprof and folded do\n"
 	"  --lines            Show source lines in folded, as pprof does\n"
 	"  --no-source        Show neither, which is faster\n"
+	"  --interpreter      Show the frames of Python's interpreter\n"
 	"  --symfs DIR        A root file system or build-ID cache with programs and\n"
 	"                     symbols\n\n"
 	"Example: csmonctl export \"$(csmonctl snapshot)\" --format perfetto -o now.pftrace\n";
@@ -58,7 +59,7 @@ struct request {
 	const char *path, *output, *symfs, *object;
 	enum format format;
 	struct selection selection;
-	bool inlined, lines, no_source;
+	bool inlined, lines, no_source, interpreter;
 };
 
 static void check_request(const struct request *request)
@@ -79,6 +80,8 @@ static void check_request(const struct request *request)
 	if ((request->inlined || request->no_source) && !has_paths && request->format != PERFETTO)
 		usage_error("%s is only for perfetto, pprof and folded",
 			    request->inlined ? "--inlined" : "--no-source");
+	if (request->interpreter && !has_paths && request->format != PERFETTO)
+		usage_error("--interpreter is only for perfetto, pprof and folded");
 	if (request->no_source && (request->inlined || request->lines))
 		usage_error("--no-source rules out --inlined and --lines");
 }
@@ -103,6 +106,7 @@ static void parse_options(int argc, char **argv, struct request *request)
 		{ "inlined", no_argument, NULL, 'i' },
 		{ "lines", no_argument, NULL, 'l' },
 		{ "no-source", no_argument, NULL, 'N' },
+		{ "interpreter", no_argument, NULL, 'y' },
 		SELECT_OPTIONS,
 		{ NULL },
 	};
@@ -122,6 +126,8 @@ static void parse_options(int argc, char **argv, struct request *request)
 			request->lines = true;
 		else if (option == 'N')
 			request->no_source = true;
+		else if (option == 'y')
+			request->interpreter = true;
 		else if (!select_option(option, &request->selection))
 			request->symfs = optarg;
 	}
@@ -186,6 +192,7 @@ static int run(const struct request *request, struct input *input)
 				  .object = request->object,
 				  .selection = selected(&request->selection),
 				  .detail = detail_of(request),
+				  .interpreter = request->interpreter,
 				  .progress = &progress.analysis };
 	/* These write as they read, so they must know beforehand what the trace lacks. */
 	bool streams = request->format == PERFETTO || request->format == PERF_DATA;

@@ -2,6 +2,7 @@
 #include "decode/internal.h"
 
 #define THREAD_CACHE_LIMIT (48 * MIB)
+#define IDLE_SINK_NS (250 * NSEC_PER_MSEC)
 
 static void run_walk(void *context, unsigned int thread, size_t walk)
 {
@@ -43,6 +44,7 @@ int decoder_new(const struct trace_config *config, struct addr_spaces *spaces,
 					     config->clock_error_ns };
 	decoder->buffer = xrealloc(NULL, 1, LARGE_SLICE + CHUNK_PADDING);
 	add_streams(decoder, config);
+	decoder->python = (struct python_threads){ spaces, options->live };
 
 	/* Events must reach their handler in order, on the calling thread. */
 	decoder->nr_workers = options->on_events ? 1 : MAX(options->threads, 1);
@@ -111,6 +113,7 @@ void decoder_finish_walks(struct decoder *decoder)
 	pool_finish(decoder->pool);
 	for (size_t i = 0; i < count; i++) {
 		stream_count(&walks[i], &decoder->totals);
+		python_threads_take(&decoder->python, walks[i].stream->number, &walks[i].python);
 		give_notices(decoder, walks[i].notices);
 		walked += walks[i].at - walks[i].from;
 		if (i + 1 == count || walks[i + 1].stream != walks[i].stream) {
@@ -154,6 +157,7 @@ static void end_stream(struct decoder *decoder, struct sink_state *sink, struct 
 		walk_stop(&walk, SYNC_LOST);
 	walk_flush(&walk);
 	stream_count(&walk, totals);
+	python_threads_take(&decoder->python, stream->number, &walk.python);
 	give_notices(decoder, walk.notices);
 	stream->cursor = walk.cursor;
 
@@ -178,6 +182,23 @@ void decoder_finish(struct decoder *decoder)
 			end_stream(decoder, sink, sink->streams[j], NULL);
 		decoder_account(decoder, sink);
 	}
+	python_threads_finish(&decoder->python);
+}
+
+/* Every sink has delivered what came before this, or in live trace is taken to be idle. */
+static uint64_t delivered_ticks(const struct decoder *decoder)
+{
+	uint64_t ticks = UINT64_MAX, latest_ns = 0;
+
+	for (size_t i = 0; i < decoder->nr_sinks; i++)
+		latest_ns = MAX(latest_ns, decoder->sinks[i].chunk.end_ns);
+	for (size_t i = 0; i < decoder->nr_sinks; i++) {
+		const struct chunk *chunk = &decoder->sinks[i].chunk;
+
+		if (!decoder->python.live || chunk->end_ns + IDLE_SINK_NS >= latest_ns)
+			ticks = MIN(ticks, chunk->end_ticks);
+	}
+	return ticks;
 }
 
 void decoder_collect(struct decoder *decoder, const struct count_sink *sink)
@@ -186,7 +207,9 @@ void decoder_collect(struct decoder *decoder, const struct count_sink *sink)
 	for (unsigned int i = 0; i < decoder->nr_workers; i++) {
 		cache_collect(&decoder->workers[i].cache, sink);
 		thread_counts_collect(&decoder->workers[i].threads, sink);
+		python_worker_collect(&decoder->workers[i].python, sink);
 	}
+	python_threads_collect(&decoder->python, delivered_ticks(decoder), sink);
 }
 
 const struct decode_totals *decoder_totals(const struct decoder *decoder)
@@ -202,8 +225,10 @@ void decoder_free(struct decoder *decoder)
 	pool_free(decoder->pool);
 	for (unsigned int i = 0; i < decoder->nr_workers; i++) {
 		thread_counts_collect(&decoder->workers[i].threads, &(struct count_sink){ 0 });
+		python_worker_collect(&decoder->workers[i].python, &(struct count_sink){ 0 });
 		cache_clear(&decoder->workers[i].cache);
 	}
+	python_threads_clear(&decoder->python);
 	for (size_t i = 0; i < decoder->nr_streams; i++)
 		stream_clear(&decoder->streams[i]);
 	for (size_t i = 0; i < decoder->nr_sinks; i++) {

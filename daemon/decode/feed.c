@@ -126,6 +126,7 @@ static void plan_slice(struct decoder *decoder, struct feed *feed, size_t len)
 	feed->slice.allowance.bytes = feed->share < 1 ? (size_t)((double)len * feed->share) :
 							DECODE_ALL;
 	feed->slice.unread_ratio = sink->spans.ratio;
+	feed->slice.turn_period = turns_period(feed->slice.chunk) / (1 + sink->interleaved);
 	plan_streams(&decoder->plan, sink->streams, sink->nr_streams, &feed->slice);
 	if (searches)
 		decoder->totals.split_cpu_ns += thread_cpu_ns() - started;
@@ -206,6 +207,15 @@ static void skip_bytes(struct decoder *decoder, struct feed *feed, size_t len)
 	feed->at += len;
 }
 
+static bool takes_turns(const struct sink_state *sink)
+{
+	for (size_t i = 0; i < sink->nr_streams; i++) {
+		if (stream_takes_turns(sink->streams[i]))
+			return true;
+	}
+	return false;
+}
+
 /* Spans hold the same amount to decode, however much more is read around that. */
 static void read_spans(struct decoder *decoder, struct feed *feed, double share)
 {
@@ -213,6 +223,8 @@ static void read_spans(struct decoder *decoder, struct feed *feed, double share)
 	size_t size = (size_t)MIN(per_stream * (1 + feed->sink->interleaved), SPAN_MAX);
 	size_t len = feed->slice.chunk->len, take;
 
+	if (takes_turns(feed->sink))
+		size = MAX(size, (size_t)(turns_period(feed->slice.chunk) * share));
 	feed->slice.in_span = true;
 	while (feed->at < len) {
 		skip_bytes(decoder, feed,
@@ -231,6 +243,9 @@ static void feed_bytes(struct decoder *decoder, struct feed *feed)
 		read = len;
 	else if (bytes && sink->nr_streams > 1)
 		read = MIN(MAX(allowance->read, bytes), len);
+	/* A span is then itself a turn. */
+	if (read < len && takes_turns(sink))
+		read = bytes;
 	feed->share = bytes < read ? (double)bytes / (double)read : 1;
 	if (read == len) {
 		spans_take_all(&sink->spans, len);
