@@ -97,6 +97,13 @@ static char *read_shared_link(struct image *holder, char id[BUILD_ID_TEXT_SIZE])
 	return xstrdup(data->d_buf);
 }
 
+bool image_holds_dwarf(struct image *image)
+{
+	CLEANUP(elf_end) Elf *elf = image_elf(image);
+
+	return elf_section_named(elf, ".debug_info") || elf_section_named(elf, ".zdebug_info");
+}
+
 struct image *image_shared_debug(struct image *holder)
 {
 	struct image *next = image_debug(holder);

@@ -16,6 +16,9 @@
  */
 void image_supply_debug(struct image *image, const char *symfs, const char *path);
 
+/* Whether the file itself has .debug_info.  It reads none of that. */
+bool image_holds_dwarf(struct image *image);
+
 /* These two lend their result, and return NULL if there is none. */
 struct image *image_own_debug(struct image *image);
 /* The dwz file of @holder, the file that holds the DWARF. */
