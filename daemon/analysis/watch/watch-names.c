@@ -33,6 +33,7 @@ struct watch_names {
 	struct name_list passed_over; /* called, and not counted */
 	bool counted_partial;
 	struct name_list inlined_in;
+	char *too_large; /* the first file whose inlined copies were not looked for */
 	bool head_inlined;
 	char *why_shared;
 	/* It is an IFUNC whose choices are not all in its file.  This finds one in the vDSO. */
@@ -99,6 +100,7 @@ void watch_names_free(struct watch_names *names)
 	name_query_free(names->query);
 	name_query_free(names->vdso_query);
 	free(names->why_shared);
+	free(names->too_large);
 	free(names->name);
 	free(names->object);
 	free(names);
@@ -249,9 +251,12 @@ void watch_names_check_inlining(struct watch_names *names, uint64_t max_size)
 {
 	while (names->nr_unchecked) {
 		CLEANUP(image_put) struct image *image = names->unchecked[--names->nr_unchecked];
+		struct image *holder = image_own_debug(image) ?: image;
 
-		if (image_size(image_own_debug(image) ?: image) <= max_size)
+		if (image_size(holder) <= max_size)
 			image_each_inlined(image, take_inlined, &(struct inlining){ names, image });
+		else if (!names->too_large && image_holds_dwarf(holder))
+			names->too_large = xstrdup(basename(image_name(image)));
 	}
 }
 
@@ -308,6 +313,13 @@ void watch_names_warn(const struct watch_names *names, const char *label, struct
 				   "watch %s misses calls: the function is also inlined, wholly or "
 				   "in part, in %s",
 				   label, *holders ? holders : "its callers");
+	else if (names->too_large)
+		quality_warn(
+			quality,
+			"watch %s would miss inlined calls, and the debug information of %s is "
+			"too large to search for them here; `csmonctl report --inlined` lists "
+			"those that ran",
+			label, names->too_large);
 	if (names->why_shared)
 		quality_incomplete(quality, "watch %s counts too many calls: %s", label,
 				   names->why_shared);
