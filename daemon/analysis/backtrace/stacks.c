@@ -144,7 +144,7 @@ static void copy_frames(const struct analysis *analysis, const struct traced_thr
 
 		if (frame->continues && saved->depth)
 			saved->frames[saved->depth - 1].offset = copy.offset;
-		else if (!frame->folded)
+		else if (!frame->folded || i == first)
 			*push(saved) = copy;
 		/* A system call has run, and so is itself the place. */
 		if (i + 1 == depth && thread->exception == EXCEPTION_CALL)

@@ -44,12 +44,10 @@ static inline struct python_timeslice *timeslice_of(struct walk *walk, const str
 	return walk->python.open;
 }
 
-void python_close(struct walk *walk)
+void python_close_open(struct walk *walk)
 {
 	struct python_timeslice *timeslice = TAKE(walk->python.open);
 
-	if (!timeslice)
-		return;
 	if (timeslice->nr_frames)
 		timeslice->frames = xcalloc(timeslice->nr_frames, sizeof(*timeslice->frames));
 	for (uint32_t i = 0; i < timeslice->nr_frames; i++) {
@@ -96,7 +94,7 @@ static inline void add_frame(struct python_worker *worker, struct python_timesli
 static struct python_timeslice *start_afresh(struct walk *walk, const struct region *region)
 {
 	walk->python.open->cut = true;
-	python_close(walk);
+	python_close_open(walk);
 	return timeslice_of(walk, region);
 }
 

@@ -92,8 +92,10 @@ static inline void python_time(struct python_walk *walk, uint64_t ticks)
 	}
 }
 
+void python_close_open(struct walk *walk);
+
 /* Ends the open timeslice, if there is one. */
-void python_close(struct walk *walk);
+#define python_close(walk) (unlikely((walk)->python.open) ? python_close_open(walk) : (void)0)
 
 /* No walk is running. */
 void python_worker_collect(struct python_worker *worker, const struct count_sink *sink);
