@@ -15,8 +15,11 @@ static void add_streams(struct decoder *decoder, const struct trace_config *conf
 {
 	decoder->nr_sinks = config->nr_sinks;
 	decoder->sinks = xcalloc(config->nr_sinks, sizeof(*decoder->sinks));
-	for (size_t i = 0; i < config->nr_sinks; i++)
+	for (size_t i = 0; i < config->nr_sinks; i++) {
+		memcpy(decoder->sinks[i].name, config->sinks[i].name, SINK_NAME_SIZE);
 		frames_init(&decoder->sinks[i].frames, config->sinks[i].framing);
+		frames_ignore(&decoder->sinks[i].frames, &config->sinks[i]);
+	}
 
 	decoder->nr_streams = config->nr_streams;
 	decoder->streams = xcalloc(config->nr_streams, sizeof(*decoder->streams));
@@ -71,6 +74,22 @@ static void give_notices(struct decoder *decoder, unsigned int notices)
 	}
 }
 
+/* The list of IDs grows, so each warning takes the place of the one before. */
+static void warn_of_strays(struct sink_state *sink, struct quality *quality)
+{
+	CLEANUP(free) char *text = NULL;
+
+	if (sink->stray_warning.nr_warnings &&
+	    !memcmp(sink->warned_ids, sink->frames.stray_ids, sizeof(sink->warned_ids)))
+		return;
+	memcpy(sink->warned_ids, sink->frames.stray_ids, sizeof(sink->warned_ids));
+	text = frames_strays_text(&sink->frames, sink->name);
+	quality_retract(quality, &sink->stray_warning);
+	quality_clear(&sink->stray_warning);
+	quality_warn(&sink->stray_warning, "%s", text);
+	quality_merge(quality, &sink->stray_warning);
+}
+
 void decoder_account(struct decoder *decoder, struct sink_state *sink)
 {
 	struct byte_counts *bytes = &decoder->totals.bytes;
@@ -79,8 +98,8 @@ void decoder_account(struct decoder *decoder, struct sink_state *sink)
 	bytes->overhead += counts->overhead;
 	bytes->unsynced += counts->unsynced;
 	bytes->skipped += counts->skipped + counts->strays;
-	if (counts->strays)
-		give_notices(decoder, 1u << NOTICE_STRAYS);
+	if (counts->strays && decoder->setting.options.quality)
+		warn_of_strays(sink, decoder->setting.options.quality);
 	*counts = (struct frame_counts){ 0 };
 
 	bytes->pending -= sink->pending;
@@ -151,6 +170,10 @@ static void end_stream(struct decoder *decoder, struct sink_state *sink, struct 
 	skipping = stream->cursor.sync == SYNC_SKIPPING || (cause && gap_is_skip(*cause));
 	walk.cursor = stream->cursor;
 	walk_begin(&walk, decoder->workers);
+	if (!cause && decoder->setting.options.shows_end && walk.cursor.pc_state == PC_KNOWN &&
+	    !walk.cursor.opencsd)
+		walk_event(&walk,
+			   &(struct event){ .kind = EVENT_TRACE_ON, .address = walk.cursor.pc });
 	if (cause)
 		walk_break(&walk, *cause);
 	else
@@ -233,6 +256,7 @@ void decoder_free(struct decoder *decoder)
 		stream_clear(&decoder->streams[i]);
 	for (size_t i = 0; i < decoder->nr_sinks; i++) {
 		frames_clear(&decoder->sinks[i].frames);
+		quality_clear(&decoder->sinks[i].stray_warning);
 		free(decoder->sinks[i].streams);
 	}
 	addr_spaces_put(decoder->setting.spaces);

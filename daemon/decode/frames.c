@@ -1,10 +1,11 @@
 // SPDX-License-Identifier: MIT
 #include "decode/frames.h"
 
+#include <stdio.h>
+
 /* Queues are given room for this many frames at a time. */
 #define BATCH 1024
-
-#define FIRST_RESERVED_ID 0x70
+#define IDS_SHOWN 16
 
 #define DSTREAM_BLOCK 512
 #define DSTREAM_TRACE 504
@@ -38,6 +39,58 @@ void frames_route(struct frames *frames, unsigned int trace_id, struct queue *qu
 	*APPEND(frames->queues, frames->nr_queues) = queue;
 }
 
+void frames_ignore(struct frames *frames, const struct trace_sink *sink)
+{
+	for (unsigned int id = 0; id < TRACE_IDS; id++) {
+		if (id_set_has(sink->ignored_ids, id) && frames->slot_of[id] == SLOT_STRAYS)
+			frames->slot_of[id] = SLOT_PADDING;
+	}
+}
+
+char *trace_ids_text(const uint64_t ids[TRACE_IDS / 64])
+{
+	char text[(IDS_SHOWN + 2) * sizeof("0x10, ")] = "";
+	unsigned int count = 0;
+	int len = 0;
+
+	for (unsigned int id = 0; id < TRACE_IDS; id++) {
+		if (id_set_has(ids, id) && count++ < IDS_SHOWN)
+			len += sprintf(text + len, "%s0x%02x", len ? ", " : "", id);
+	}
+	return count > IDS_SHOWN ? xasprintf("%s and %u more", text, count - IDS_SHOWN) :
+				   xstrdup(text);
+}
+
+char *frames_strays_text(const struct frames *frames, const char *sink_name)
+{
+	CLEANUP(free) char *strays = trace_ids_text(frames->stray_ids), *routed = NULL;
+	uint64_t ids[TRACE_IDS / 64] = { 0 };
+
+	if (frames->framing == FRAMING_NONE)
+		return xasprintf("the trace in %s was skipped because it has no known source",
+				 sink_name);
+	for (unsigned int id = 0; id < TRACE_IDS; id++) {
+		if (frames->slot_of[id] >= FIRST_QUEUE)
+			id_set_add(ids, id);
+	}
+	routed = trace_ids_text(ids);
+	return xasprintf("trace with ID %s in %s was skipped because no known source has that "
+			 "trace ID%s%s",
+			 strays, sink_name, *routed ? "; its sources have " : "", routed);
+}
+
+/* @first is the ID that was in force before these frames. */
+static void note_strays(struct frames *frames, unsigned int first, const uint8_t *bytes,
+			size_t count)
+{
+	if (frames->slot_of[first] == SLOT_STRAYS)
+		id_set_add(frames->stray_ids, first);
+	for (size_t at = 0; at < count * FRAME_SIZE; at += 2) {
+		if (bytes[at] & 1 && frames->slot_of[bytes[at] >> 1] == SLOT_STRAYS)
+			id_set_add(frames->stray_ids, bytes[at] >> 1);
+	}
+}
+
 /* Unpacks at most BATCH frames, and returns how many came before a barrier. */
 static size_t unpack_batch(struct frames *frames, const uint8_t *bytes, size_t count)
 {
@@ -50,6 +103,8 @@ static size_t unpack_batch(struct frames *frames, const uint8_t *bytes, size_t c
 	for (size_t i = 0; i < frames->nr_queues; i++)
 		slots[FIRST_QUEUE + i] = queue_reserve(frames->queues[i], count * FRAME_SIZE);
 	count = frames->unpack(&unpacker, bytes, count);
+	if (slots[SLOT_STRAYS] != bin)
+		note_strays(frames, frames->id, bytes, count);
 	frames->id = unpacker.id;
 
 	overhead = count * FRAME_SIZE - (slots[SLOT_STRAYS] - bin) - (slots[SLOT_UNSYNCED] - bin);

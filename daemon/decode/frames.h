@@ -22,6 +22,7 @@ enum frames_end {
 
 struct frames {
 	struct frame_counts counts;
+	uint64_t stray_ids[TRACE_IDS / 64]; /* a bit for each that was seen */
 	unsigned int nr_held; /* bytes of an incomplete frame */
 
 	/* private */
@@ -43,6 +44,13 @@ void frames_init(struct frames *frames, enum framing framing);
 void frames_clear(struct frames *frames);
 /* Sends the bytes of @trace_id to @queue; without frames, all bytes. */
 void frames_route(struct frames *frames, unsigned int trace_id, struct queue *queue);
+/* Counts the bytes of the sink's ->ignored_ids as overhead. */
+void frames_ignore(struct frames *frames, const struct trace_sink *sink);
+/* As "0x10, 0x12", and only the first few, for the caller to free. */
+char *trace_ids_text(const uint64_t ids[TRACE_IDS / 64]);
+
+/* Why the bytes of ->stray_ids are skipped, for the caller to free. */
+char *frames_strays_text(const struct frames *frames, const char *sink_name);
 
 /* Takes bytes up to and including the first break in the trace, and returns how many. */
 size_t frames_split(struct frames *frames, const uint8_t *bytes, size_t len, enum frames_end *end);

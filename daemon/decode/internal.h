@@ -19,7 +19,10 @@
 #define LARGE_SLICE (1 * MIB)
 
 struct sink_state {
+	char name[SINK_NAME_SIZE];
 	struct frames frames;
+	struct quality stray_warning; /* as it stands in the options' quality */
+	uint64_t warned_ids[TRACE_IDS / 64];
 	struct stream **streams;
 	size_t nr_streams;
 	struct chunk chunk; /* the latest, without its bytes */

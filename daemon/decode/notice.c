@@ -13,11 +13,12 @@ static const struct {
 			       "use --decoder auto" },
 	[NOTICE_LONG_SYNC_INTERVAL] = { "trace that only OpenCSD can decode was skipped, because it lies "
 					"too far from a sync point; use --decoder opencsd" },
-	[NOTICE_STRAYS] = { "trace was skipped because no known source has its trace ID" },
 	[NOTICE_REFUSED] = { "a stream was skipped because OpenCSD does not support its settings, "
 			     "such as data trace" },
 	[NOTICE_WRONG_LIBRARY] = { "trace was skipped because the installed OpenCSD is not the one that "
 				   "csmon was built with; rebuild csmon" },
+	[NOTICE_CONTEXT_ISA] = { "takes the wrong instruction set after a context packet that follows "
+				 "a switch between Arm and Thumb code in speculative trace" },
 	[NOTICE_ETE] = { "ETE trace off the fast path", OPENCSD_VERSION(1, 0, 0) },
 	[NOTICE_ITM] = { "ITM trace", OPENCSD_VERSION(1, 7, 1) },
 	[NOTICE_PAUTH_LR] = { "code with FEAT_PAuth_LR returns", OPENCSD_VERSION(1, 5, 1) },
@@ -36,6 +37,11 @@ void notice_give(enum notice notice, struct quality *quality)
 {
 	uint32_t needs = notices[notice].needs, have = opencsd_version();
 
+	if (notice == NOTICE_CONTEXT_ISA) {
+		quality_incomplete(quality, "OpenCSD %u.%u.%u %s, so counts may be wrong",
+				   have >> 16, have >> 8 & 0xff, have & 0xff, notices[notice].text);
+		return;
+	}
 	if (!needs) {
 		quality_warn(quality, "%s", notices[notice].text);
 		return;

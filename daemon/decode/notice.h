@@ -10,9 +10,10 @@ enum notice {
 	/* Trace was skipped, and counted as such. */
 	NOTICE_FAST_ONLY,
 	NOTICE_LONG_SYNC_INTERVAL,
-	NOTICE_STRAYS,
 	NOTICE_REFUSED,
 	NOTICE_WRONG_LIBRARY,
+	/* No OpenCSD is known to get this right.  It makes the result incomplete. */
+	NOTICE_CONTEXT_ISA,
 	/* The OpenCSD in use is too old for what the trace holds. */
 	NOTICE_ETE,
 	NOTICE_ITM,

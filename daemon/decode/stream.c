@@ -53,8 +53,31 @@ size_t stream_take_incoming(struct stream *stream)
 	return len;
 }
 
+/* Takes the walk up to each exec in its bytes, and has it look at the mappings afresh there. */
+static void walk_to_execs(struct walk *walk, const struct exec_marks *marks)
+{
+	const size_t from = walk->from, to = walk->to;
+	const enum lookahead lookahead = walk->lookahead;
+	const enum walk_end end = walk->end;
+	const uint64_t base = walk->stream->base;
+
+	walk->end = WALK_OPEN;
+	walk->lookahead = LOOKAHEAD_NONE;
+	for (uint64_t next = base + from; (next = exec_marks_next(marks, next)) < base + to;) {
+		walk->to = next - base;
+		etm4_walk(walk);
+		walk->from = walk->at;
+		walk_begin(walk, walk->worker);
+	}
+	walk->from = from;
+	walk->to = to;
+	walk->end = end;
+	walk->lookahead = lookahead;
+}
+
 void stream_walk(struct walk *walk, struct worker *worker)
 {
+	const struct exec_marks *execs = walk->setting->options.execs;
 	const struct stream *stream = walk->stream;
 
 	cache_expect(&worker->cache, walk->to - walk->from);
@@ -64,6 +87,8 @@ void stream_walk(struct walk *walk, struct worker *worker)
 		walk->counts.skipped_bytes = walk->to - walk->from;
 		walk->at = walk->to;
 	} else if (stream->etm4) {
+		if (execs)
+			walk_to_execs(walk, &execs[stream->number]);
 		etm4_walk(walk);
 	} else {
 		opencsd_adapter_walk(walk);

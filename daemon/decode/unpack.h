@@ -14,6 +14,19 @@
 #define TRACE_IDS 128
 /* The ID in force before any has been named. */
 #define ID_UNKNOWN TRACE_IDS
+/* From here on they are no source's, nor is 0. */
+#define FIRST_RESERVED_ID 0x70
+
+/* A set of trace IDs has a bit for each. */
+static inline bool id_set_has(const uint64_t *set, unsigned int id)
+{
+	return set[id / 64] >> id % 64 & 1;
+}
+
+static inline void id_set_add(uint64_t *set, unsigned int id)
+{
+	set[id / 64] |= (uint64_t)1 << id % 64;
+}
 
 struct unpacker {
 	unsigned int id;

@@ -66,10 +66,11 @@ int dump_packets(const struct dump *dump)
 			quality_warn(&input->quality, "%s", failure());
 		chunk_put(chunk);
 	}
-	listing_finish(listing);
+	listing_finish(listing, &input->quality);
 	print_ring(&lines);
 	quality_log_warnings(&input->quality);
 	if (!err && !lines.count)
-		return fail(ENODATA, "%s holds no packets that can be listed", input->path);
+		return fail(ENODATA, "%s holds no packets that can be listed%s%s", input->path,
+			    input->why_empty ? ": " : "", input->why_empty ?: "");
 	return err;
 }

@@ -11,6 +11,12 @@
 #define QUEUED_CLOGGED 4096
 #define QUEUED_MAX 65536
 
+#define HEADER_FUNCTION_RETURN 0x05
+#define HEADER_EXCEPTION_RETURN 0x07
+/* In TRCIDR1: the minor version, and the first with a function return packet. */
+#define MINOR_MASK 0xf0u
+#define MINOR_FUNCTION_RETURN 0x20
+
 /* Trees leak a little when they are destroyed, so each stream keeps those that it has made. */
 static pthread_mutex_t spares_lock = PTHREAD_MUTEX_INITIALIZER;
 
@@ -20,10 +26,14 @@ static struct opencsd *make(struct walk *walk)
 	struct tree_callbacks callbacks = { callback_take, callback_fetch, .context = opencsd };
 	enum notice too_new = walk->stream->config.protocol == PROTOCOL_ETE ? NOTICE_ETE :
 									      NOTICE_ITM;
+	struct trace_stream unit = walk->stream->config;
+	uint32_t *idr1 = &unit.regs[TRCIDR1];
 	int ret = -ENOTSUP;
 
+	if (workaround_renames_returns(&unit))
+		*idr1 = (*idr1 & ~MINOR_MASK) | MAX(*idr1 & MINOR_MASK, MINOR_FUNCTION_RETURN);
 	if (workaround_admits_unit(&walk->stream->etm_config))
-		ret = tree_open(&opencsd->tree, &walk->stream->config, &callbacks);
+		ret = tree_open(&opencsd->tree, &unit, &callbacks);
 	if (!ret)
 		return opencsd;
 	walk_notice(walk, ret == -ELIBBAD	  ? NOTICE_WRONG_LIBRARY :
@@ -201,10 +211,40 @@ static void pass_on(struct walk *walk, const struct packet *packet, const uint8_
 		walk_bad(walk);
 }
 
+/* On an M-profile core, both kinds of return are elements that a commit or a cancel counts. */
+static void pass_return(struct walk *walk, const struct packet *packet, uint8_t header)
+{
+	workaround_return(&walk->cursor.opencsd->session.workarounds);
+	if (workaround_renames_returns(&walk->stream->config))
+		header = HEADER_FUNCTION_RETURN;
+	pass_on(walk, packet, &header);
+}
+
+/* OpenCSD has followed all that came before, and needs to know nothing of this context. */
+static void take_context(struct walk *walk, const struct context *context)
+{
+	struct session *session = &walk->cursor.opencsd->session;
+
+	session->has_id &= !context->has_id;
+	session->has_vmid &= !context->has_vmid;
+	walk_context(walk, context);
+}
+
 static void pass_packet(struct walk *walk, const struct packet *packet, const uint8_t *bytes)
 {
 	struct packet atom = { .kind = PACKET_ATOMS, .size = 1 };
+	enum core core = walk->stream->config.core;
 
+	if ((core == CORE_V7M || core == CORE_V8M) &&
+	    (*bytes == HEADER_FUNCTION_RETURN || *bytes == HEADER_EXCEPTION_RETURN)) {
+		pass_return(walk, packet, *bytes);
+		return;
+	}
+	if (!walk->stream->etm_config.speculates &&
+	    workaround_withholds_context(&walk->cursor.opencsd->session.workarounds, packet)) {
+		take_context(walk, &packet->context);
+		return;
+	}
 	/* See pass_marker(). */
 	if (walk->stream->etm_config.time_markers &&
 	    (packet->kind == PACKET_TIMESTAMP || packet->kind == PACKET_TIME_MARKER))

@@ -135,15 +135,44 @@ void callback_release(struct opencsd *opencsd)
 }
 
 /*
+ * An exception may come within a Thumb instruction that can be continued, and return to its second
+ * half.  Old versions then never find that address.  The instruction counts when it has resumed.
+ */
+static void end_thumb_range(struct opencsd *opencsd, uint64_t address)
+{
+	struct session *session = &opencsd->session;
+	struct event *range = &session->range;
+	uint8_t code[4];
+
+	range->size = range->instructions = 0;
+	range->branch = BRANCH_NONE;
+	while (callback_fetch(opencsd, range->address + range->size, 0, 4, code) == 4) {
+		uint8_t size = code[1] >= 0xe8 ? 4 : 2;
+
+		if (range->address + range->size + size > address)
+			break;
+		range->size += size;
+		range->last_size = size;
+		range->instructions++;
+	}
+	session->holds_range = range->size;
+	session->holds_missing = false;
+}
+
+/*
  * For an ETMv4 exception the library walks from wherever it last was to the return address, even if
  * that is stale or, in old versions, is already past that address.
  */
-static void check_exception(struct session *session, uint64_t address)
+static void check_exception(struct opencsd *opencsd, uint64_t address)
 {
+	struct session *session = &opencsd->session;
 	uint64_t from = session->holds_range ? session->range.address : session->missing;
 
 	if (!session->addressed || from > address)
 		session->holds_range = session->holds_missing = false;
+	if (session->holds_range && session->range.isa == ISA_T32 &&
+	    address - from < session->range.size)
+		end_thumb_range(opencsd, address);
 	session->range.taken = false;
 }
 
@@ -170,6 +199,52 @@ static uint64_t stm_payload(const ocsd_generic_trace_elem *element)
 		memcpy(bytes, element->ptr_extended_data, MIN(size, sizeof(bytes)));
 	return load_le64(bytes);
 }
+
+static void report_message(struct walk *walk, const struct event *message, uint64_t ticks)
+{
+	if (message->stamped) {
+		/* With its timestamp generator off, an STM sends zeros. */
+		if (ticks)
+			walk_time(walk, ticks);
+		walk_time_event(walk, ticks);
+	}
+	walk_event(walk, message);
+	walk->counts.messages++;
+}
+
+static void report_stm(struct walk *walk, const ocsd_generic_trace_elem *element)
+{
+	const ocsd_swt_info_t *info = &element->sw_trace_info;
+	struct event message = { .kind = EVENT_MESSAGE };
+
+	message.type = info->swt_global_err    ? MESSAGE_GLOBAL_ERROR :
+		       info->swt_master_err    ? MESSAGE_MASTER_ERROR :
+		       info->swt_frequency     ? MESSAGE_FREQUENCY :
+		       info->swt_trigger_event ? MESSAGE_TRIGGER :
+						 MESSAGE_DATA;
+	message.value = stm_payload(element);
+	message.bits = info->swt_payload_pkt_bitsize;
+	message.master = info->swt_master_id;
+	message.channel = info->swt_channel_id;
+	message.has_master = message.has_channel = info->swt_id_valid && !info->swt_global_err;
+	message.marked = info->swt_marker_packet;
+	message.stamped = info->swt_has_timestamp;
+	report_message(walk, &message, element->timestamp);
+}
+
+#if OCSD_VER_NUM >= OPENCSD_VERSION(1, 7, 1)
+static void report_itm(struct walk *walk, const ocsd_generic_trace_elem *element)
+{
+	struct event message = { .kind = EVENT_MESSAGE };
+
+	message.has_channel = element->swt_itm.pkt_type == SWIT_PAYLOAD;
+	message.type = message.has_channel ? MESSAGE_DATA : MESSAGE_HARDWARE;
+	message.channel = element->swt_itm.payload_src_id;
+	message.value = element->swt_itm.value;
+	message.bits = 32;
+	report_message(walk, &message, 0);
+}
+#endif
 
 static void report(struct opencsd *opencsd, const ocsd_generic_trace_elem *element)
 {
@@ -205,11 +280,11 @@ static void report(struct opencsd *opencsd, const ocsd_generic_trace_elem *eleme
 		walk_time_event(walk, element->timestamp);
 		break;
 	case OCSD_GEN_TRC_ELEM_SWTRACE:
-		walk_message(walk, stm_payload(element));
+		report_stm(walk, element);
 		break;
 #if OCSD_VER_NUM >= OPENCSD_VERSION(1, 7, 1)
 	case OCSD_GEN_TRC_ELEM_ITMTRACE:
-		walk_message(walk, element->swt_itm.value);
+		report_itm(walk, element);
 		break;
 #endif
 	default:
@@ -233,6 +308,48 @@ static void track_branch(struct session *session, const struct etm_config *etm_c
 			      branch_is_indirect(range->branch);
 }
 
+/* Of the direct branches, only BLX changes the instruction set. */
+static enum isa isa_after(struct opencsd *opencsd, const struct event *range)
+{
+	uint8_t code[4];
+
+	if (range_branch(range) != BRANCH_CALL ||
+	    callback_fetch(opencsd, range->address + range->size - 4, 0, 4, code) < 4)
+		return range->isa;
+	if (range->isa == ISA_T32)
+		return code[3] & 0x10 ? ISA_T32 : ISA_A32;
+	return code[3] >= 0xf0 ? ISA_T32 : ISA_A32;
+}
+
+/* Speculative packets are followed too late for a context to be withheld, so that only warns. */
+static void track_isa(struct opencsd *opencsd, const ocsd_generic_trace_elem *element)
+{
+	struct workarounds *workarounds = &opencsd->session.workarounds;
+	const struct event *range = &opencsd->session.range;
+	bool speculates = opencsd->walk->stream->etm_config.speculates;
+
+	switch (element->elem_type) {
+	case OCSD_GEN_TRC_ELEM_INSTR_RANGE:
+		if (range->isa != ISA_A64)
+			workaround_flow(workarounds, range, isa_after(opencsd, range));
+		if (speculates && branch_is_indirect(range_branch(range)))
+			workarounds->in_flow = false;
+		break;
+	case OCSD_GEN_TRC_ELEM_PE_CONTEXT:
+		if (speculates && workarounds->in_flow && element->isa != ocsd_isa_aarch64 &&
+		    (element->isa == ocsd_isa_arm) != (workarounds->next_isa == ISA_A32))
+			walk_notice(opencsd->walk, NOTICE_CONTEXT_ISA);
+		break;
+	case OCSD_GEN_TRC_ELEM_EXCEPTION:
+	case OCSD_GEN_TRC_ELEM_TRACE_ON:
+	case OCSD_GEN_TRC_ELEM_ADDR_NACC:
+		workarounds->in_flow = false;
+		break;
+	default:
+		break;
+	}
+}
+
 ocsd_datapath_resp_t callback_take(const void *context, ocsd_trc_index_t index, uint8_t id,
 				   const ocsd_generic_trace_elem *element)
 {
@@ -244,7 +361,7 @@ ocsd_datapath_resp_t callback_take(const void *context, ocsd_trc_index_t index, 
 	session->fetched = session->queued = 0;
 	if (type == OCSD_GEN_TRC_ELEM_EXCEPTION && walk->stream->etm4 &&
 	    index == session->held_index)
-		check_exception(session, element->en_addr);
+		check_exception(opencsd, element->en_addr);
 	if (type != OCSD_GEN_TRC_ELEM_ADDR_NACC || session->holds_missing ||
 	    index != session->held_index)
 		callback_release(opencsd);
@@ -260,6 +377,8 @@ ocsd_datapath_resp_t callback_take(const void *context, ocsd_trc_index_t index, 
 		if (!session->in_exception)
 			track_branch(session, &walk->stream->etm_config);
 	}
+	if (walk->stream->etm4)
+		track_isa(opencsd, element);
 	walk->muted = index < session->muted;
 	if (type == OCSD_GEN_TRC_ELEM_PE_CONTEXT) {
 		struct context signals = callback_context(&element->context);

@@ -40,8 +40,10 @@ struct listing *listing_new(const struct trace_config *config, packet_handler ha
 	*listing = (struct listing){ config, handler, context };
 	listing->sinks = xcalloc(config->nr_sinks, sizeof(*listing->sinks));
 	listing->streams = xcalloc(config->nr_streams, sizeof(*listing->streams));
-	for (size_t i = 0; i < config->nr_sinks; i++)
+	for (size_t i = 0; i < config->nr_sinks; i++) {
 		frames_init(&listing->sinks[i].frames, config->sinks[i].framing);
+		frames_ignore(&listing->sinks[i].frames, &config->sinks[i]);
+	}
 	for (size_t i = 0; i < config->nr_streams; i++) {
 		struct listed_sink *sink = &listing->sinks[config->streams[i].sink];
 
@@ -152,8 +154,17 @@ int listing_feed(struct listing *listing, const struct chunk *chunk)
 	return err;
 }
 
-void listing_finish(struct listing *listing)
+void listing_finish(struct listing *listing, struct quality *quality)
 {
 	for (size_t i = 0; i < listing->config->nr_streams; i++)
 		reset(&listing->streams[i], true);
+	for (size_t i = 0; i < listing->config->nr_sinks; i++) {
+		const struct frames *frames = &listing->sinks[i].frames;
+		CLEANUP(free) char *text = NULL;
+
+		if (!frames->counts.strays)
+			continue;
+		text = frames_strays_text(frames, listing->config->sinks[i].name);
+		quality_warn(quality, "%s", text);
+	}
 }

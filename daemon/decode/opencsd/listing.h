@@ -5,6 +5,7 @@
 
 #include "trace/chunk.h"
 #include "trace/config.h"
+#include "trace/quality.h"
 
 /* Lent until the handler returns. */
 struct listed_packet {
@@ -27,7 +28,7 @@ DEFINE_CLEANUP(struct listing *, listing_free)
 
 /* Fails, after listing the rest, if the chunk is the first with bytes that OpenCSD cannot read. */
 int listing_feed(struct listing *listing, const struct chunk *chunk);
-/* Lists the packets that were cut short by the end of the input. */
-void listing_finish(struct listing *listing);
+/* Lists the packets that were cut short by the end of the input, and warns of skipped trace. */
+void listing_finish(struct listing *listing, struct quality *quality);
 
 #endif

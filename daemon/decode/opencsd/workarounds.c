@@ -10,6 +10,8 @@
 #define SURVIVES_UNDERFLOW OPENCSD_VERSION(1, 5, 4)
 /* Before this, OpenCSD lost its position when it dropped an address for a misprediction. */
 #define SURVIVES_MISPREDICTION OPENCSD_VERSION(1, 4, 1)
+/* Before this, OpenCSD counted an exception return in a commit only on Armv7-M. */
+#define COMMITS_RETURNS OPENCSD_VERSION(1, 8, 3)
 
 bool workaround_splits_atoms(const struct etm_config *etm_config)
 {
@@ -20,6 +22,27 @@ bool workaround_admits_unit(const struct etm_config *etm_config)
 {
 	/* Speculative atoms are followed long after they are fed, and many at a time. */
 	return !etm_config->speculates || !workaround_splits_atoms(etm_config);
+}
+
+bool workaround_renames_returns(const struct trace_stream *stream)
+{
+	return stream->protocol == PROTOCOL_ETMV4 && stream->core == CORE_V8M &&
+	       stream->regs[TRCIDR8] && opencsd_version() < COMMITS_RETURNS;
+}
+
+bool workaround_withholds_context(const struct workarounds *workarounds,
+				  const struct packet *packet)
+{
+	return packet->kind == PACKET_CONTEXT && packet->foreign && workarounds->in_flow &&
+	       workarounds->next_isa != workarounds->address_isa;
+}
+
+void workaround_flow(struct workarounds *workarounds, const struct event *range, enum isa next)
+{
+	if (!workarounds->in_flow)
+		workarounds->address_isa = range->isa;
+	workarounds->in_flow = true;
+	workarounds->next_isa = next;
 }
 
 static bool may_follow(struct workarounds *workarounds, const struct packet *packet)
@@ -53,6 +76,11 @@ static void add_elements(struct workarounds *workarounds, unsigned int count, bo
 {
 	workarounds->not_atoms = workarounds->not_atoms << count | !atoms;
 	workarounds->before_address <<= count;
+}
+
+void workaround_return(struct workarounds *workarounds)
+{
+	add_elements(workarounds, 1, false);
 }
 
 static void cancel_elements(struct workarounds *workarounds, uint64_t count)
@@ -96,6 +124,10 @@ static enum verdict may_speculate(struct workarounds *workarounds, const struct 
 enum verdict workaround_packet(struct workarounds *workarounds, const struct etm_config *etm_config,
 			       const struct packet *packet)
 {
+	if (!etm_config->speculates &&
+	    (packet->kind == PACKET_ADDRESS || packet->kind == PACKET_SOURCE ||
+	     packet->kind == PACKET_Q || packet->kind == PACKET_TRACE_ON))
+		workarounds->in_flow = false;
 	if (!may_follow(workarounds, packet) && workaround_splits_atoms(etm_config))
 		return VERDICT_BAD_TRACE;
 	return etm_config->speculates ? may_speculate(workarounds, packet) : VERDICT_SAFE;
