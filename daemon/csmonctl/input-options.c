@@ -52,7 +52,9 @@ char *input_why_empty(const struct input *input, const struct summary *summary,
 
 	if (!why)
 		return NULL;
-	if (!summary->periods[PERIOD_ALL].totals.missing_image)
-		return input->why_empty ? xstrdup(input->why_empty) : TAKE(why);
-	return input->code_advice ? xasprintf("%s; %s", why, input->code_advice) : TAKE(why);
+	if (input->why_empty)
+		return xstrdup(input->why_empty);
+	if (input->code_advice && summary->periods[PERIOD_ALL].totals.missing_image)
+		return xasprintf("%s; %s", why, input->code_advice);
+	return TAKE(why);
 }

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 #include "storage/input.h"
 
+#include <elf.h>
 #include <libgen.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -21,16 +22,27 @@ static bool holds(const char *dir, const char *name)
 	return !lstat(path, &st);
 }
 
+/* For the kinds of input that say themselves where their code and cores are. */
+static int refuse_options(const struct input *input)
+{
+	if (!input->options->nr_images && !input->options->core)
+		return 0;
+	return fail(EINVAL,
+		    "--image and --core are for a bare dump or an Arm snapshot, which %s is not; "
+		    "--symfs DIR can supply its programs",
+		    input->path);
+}
+
 static int open_directory(struct input *input, const char *dir)
 {
 	if (access(dir, X_OK))
 		return fail_errno("cannot open %s: %m", dir);
 	if (holds(dir, "csmon.json"))
-		return snapshot_open(input, dir);
+		return refuse_options(input) ?: snapshot_open(input, dir);
 	if (holds(dir, "snapshot.ini"))
 		return arm_snapshot_open(input, dir, "snapshot.ini");
 	if (holds(dir, "kcore_dir"))
-		return perf_data_open(input, dir);
+		return refuse_options(input) ?: perf_data_open(input, dir);
 	return fail(EINVAL, "%s is not a snapshot: it holds neither csmon.json nor snapshot.ini",
 		    dir);
 }
@@ -48,15 +60,24 @@ static int open_file(struct input *input)
 	if (!strcmp(name, "snapshot.ini") || !strcmp(name, "csmon.json"))
 		return open_directory(input, dirname(copy));
 	if (file_read_at(fd, magic, sizeof(magic), 0) <= 0)
-		return fail(EINVAL, "%s is empty", input->path);
+		return fail(EINVAL,
+			    "%s is empty; if it is a dump of a sink, `csmonctl doctor` finds why",
+			    input->path);
 	if (!memcmp(magic, PERF_FILE_MAGIC, sizeof(magic)) ||
 	    !memcmp(magic, PERF_FILE_MAGIC_SWAPPED, sizeof(magic)))
-		return perf_data_open(input, NULL);
+		return refuse_options(input) ?: perf_data_open(input, NULL);
 	if (devcopy_has_magic(magic))
-		return devcopy_open(input);
-	return fail(EINVAL,
-		    "%s is not a snapshot directory, a perf.data file or a copy of /dev/csmon",
-		    input->path);
+		return refuse_options(input) ?: devcopy_open(input);
+	if (!memcmp(magic, ELFMAG, SELFMAG))
+		return fail(EINVAL,
+			    "%s is not a snapshot or any other trace, but a program; give it "
+			    "with --image, beside a dump of a sink",
+			    input->path);
+	if (holds(dirname(copy), "snapshot.ini"))
+		quality_warn(&input->quality,
+			     "a snapshot lies beside %s; if that is part of it, give the directory",
+			     input->path);
+	return raw_dump_open(input);
 }
 
 int input_open_with(const char *path, const struct input_options *options, struct input **input)

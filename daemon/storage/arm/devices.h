@@ -12,18 +12,26 @@
 /* The `type` of a source for each protocol, without its version. */
 extern const char *const arm_source_types[PROTOCOLS];
 
-/* Sets the protocol, trace ID and registers of @stream.  -ENOTSUP for a type that nothing decodes. */
-int arm_read_source(const struct ini *device, struct trace_stream *stream);
-int arm_read_core(const struct ini *device, enum core *core);
+bool arm_is_core(const struct ini *device);
+bool arm_is_source(const struct ini *device);
 
-/* The files that dumps have named, each opened once.  Starts as zeros after @input and @dir. */
+/* Sets the protocol, trace ID and registers of @stream.  -ENOKEY if only the trace ID is missing. */
+int arm_read_source(const struct ini *device, struct trace_stream *stream);
+/* "" if it has none. */
+const char *arm_core_type(const struct ini *device);
+/* For a core of unknown type, from its registers and those of its unit.  @device may be NULL. */
+enum core arm_infer_core(const struct ini *device, const struct trace_stream *stream);
+
+/* The files that dumps have named, each opened once.  Starts as zeros after the first three. */
 struct arm_dumps {
 	struct input *input;
 	const char *dir;
+	bool thumb; /* an odd address is more likely a mistake than not */
 	struct arm_dump_file *files;
+	uint64_t latest_end;
 };
 
-/* Maps a core's dumps into fixed @memory.  A file that is not there is a warning. */
+/* Maps a core's dumps into fixed @memory.  One that is flawed or not there is a warning. */
 int arm_map_dumps(struct arm_dumps *dumps, const struct ini *device, unsigned int memory);
 void arm_dumps_clear(struct arm_dumps *dumps);
 

@@ -1,58 +1,17 @@
 // SPDX-License-Identifier: MIT
-/* Reads an Arm trace snapshot, as DS-5, CSAL and OpenCSD's tests write them. */
-#include <ctype.h>
+/* Reads an Arm trace snapshot, as Arm's debuggers, CSAL and OpenCSD's tests write them. */
+#include <inttypes.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "util/file.h"
 #include "util/limits.h"
 #include "util/log.h"
 #include "util/parse.h"
-#include "storage/arm/devices.h"
-#include "storage/lazy.h"
+#include "decode/frames.h"
+#include "storage/arm/parts.h"
+#include "storage/raw/images.h"
 #include "storage/readers.h"
-
-struct reader {
-	char *dir;
-	struct trace_file {
-		char *name;
-		unsigned int sink;
-		uint64_t size;
-	} * files;
-	size_t nr_files;
-
-	size_t current;
-	int fd;
-	uint64_t offset, seq;
-};
-
-/* What is needed only while opening. */
-struct parts {
-	struct input *input;
-	struct reader *reader;
-	struct ini *snapshot, *trace;
-	struct device {
-		struct ini *ini;
-		const char *name;
-		int cpu; /* -1 unless it is a core */
-	} * devices;
-	size_t nr_devices;
-	const char **buffer_names; /* as written, unlike those in the trace config */
-	size_t nr_buffer_names;
-};
-
-/* `raw/trace.ini` may name `../trace.raw`, so only absolute paths are refused. */
-static int open_part(const char *dir, const char *name)
-{
-	CLEANUP(free) char *relative = arm_path(name);
-	CLEANUP(free) char *path = xasprintf("%s/%s", dir, relative);
-
-	if (*relative == '/')
-		return fail(EXDEV, "%s: the snapshot names %s, but its paths must be relative", dir,
-			    name);
-	return file_open_regular(AT_FDCWD, path, 0);
-}
 
 static int read_ini(const char *dir, const char *name, struct ini **ini)
 {
@@ -63,300 +22,297 @@ static int read_ini(const char *dir, const char *name, struct ini **ini)
 	return fd < 0 ? fd : ini_read(fd, path, ini);
 }
 
-static struct device *find_device(const struct parts *parts, const char *name)
-{
-	for (size_t i = 0; i < parts->nr_devices; i++) {
-		if (!strcasecmp(parts->devices[i].name, name))
-			return &parts->devices[i];
-	}
-	return NULL;
-}
-
-/* "cpu_3" is CPU 3.  Other names, such as "Cortex-A57_0", count within their kind. */
-static int cpu_number(const char *name, int position)
+/* "cpu_3" is CPU 3; -1 for any other name. */
+static int cpu_in_name(const char *name)
 {
 	uint64_t number;
 
 	if (strncasecmp(name, "cpu", 3) != 0 ||
 	    parse_bounded(name + 3 + (name[3] == '_'), 0, LIMIT_CPUS, &number))
-		return position;
+		return -1;
 	return (int)number;
+}
+
+/* Cores are numbered in the order of their files, unless all have such a name. */
+static void number_cores(struct parts *parts)
+{
+	struct device *end = parts->devices + parts->nr_devices;
+	bool all_named = true;
+	int count = 0;
+
+	for (struct device *device = parts->devices; device < end; device++)
+		all_named &= !arm_is_core(device->ini) || cpu_in_name(device->name) >= 0;
+	for (struct device *device = parts->devices; device < end; device++) {
+		if (arm_is_core(device->ini))
+			device->cpu = all_named ? cpu_in_name(device->name) : count++;
+	}
+}
+
+static void add_device(struct parts *parts, const char *file)
+{
+	CLEANUP(ini_free) struct ini *ini = NULL;
+	int err = read_ini(parts->dir, file, &ini);
+	const char *name = err ? NULL : ini_get(ini, "device", "name");
+
+	if (!err && (!name || !*name))
+		err = fail(EINVAL, "%s: [device] has no name", ini->name);
+	if (err)
+		quality_warn(&parts->input->quality, "%s; that device is left out", failure());
+	else
+		*APPEND(parts->devices, parts->nr_devices) = (struct device){ TAKE(ini), name, -1 };
 }
 
 static int read_devices(struct parts *parts)
 {
-	struct arm_dumps dumps = { parts->input, parts->reader->dir };
 	const struct ini_entry *entry = NULL;
-	int cores = 0, err = 0;
 
-	while (!err && (entry = ini_next(parts->snapshot, "device_list", entry))) {
-		struct device *device;
-		struct ini *ini;
-
-		if (parts->nr_devices == LIMIT_STREAMS)
-			err = fail(E2BIG, "%s: more than %d devices", parts->snapshot->name,
-				   LIMIT_STREAMS);
-		err = err ?: read_ini(parts->reader->dir, entry->value, &ini);
-		if (err)
-			break;
-		device = APPEND(parts->devices, parts->nr_devices);
-		*device = (struct device){ ini, ini_get(ini, "device", "name") ?: "", -1 };
-		if (!*device->name)
-			err = fail(EINVAL, "%s: [device] has no name", ini->name);
-		if (!strcasecmp(ini_get(ini, "device", "class") ?: "", "core"))
-			device->cpu = cpu_number(device->name, cores++);
-		err = err ?: arm_map_dumps(&dumps, ini, parts->nr_devices);
+	for (size_t count = 0; (entry = ini_next(parts->snapshot, "device_list", entry)); count++) {
+		if (count == LIMIT_STREAMS)
+			return fail(E2BIG, "%s: more than %d devices", parts->snapshot->name,
+				    LIMIT_STREAMS);
+		add_device(parts, entry->value);
 	}
-	arm_dumps_clear(&dumps);
-	return err;
-}
-
-/* The next item of a list with commas, which it cuts up. */
-static char *next_item(char **list)
-{
-	char *item = strsep(list, ","), *end;
-
-	if (!item)
-		return NULL;
-	item += strspn(item, " \t");
-	for (end = item + strlen(item); end > item && isblank((unsigned char)end[-1]);)
-		*--end = '\0';
-	return item;
-}
-
-static int add_buffer(struct parts *parts, const char *section)
-{
-	const char *name = ini_get(parts->trace, section, "name");
-	CLEANUP(free) char *files = xstrdup(ini_get(parts->trace, section, "file") ?: "");
-	int framing = parse_choice(ini_get(parts->trace, section, "format") ?: "coresight",
-				   framing_names, FRAMINGS);
-	struct reader *reader = parts->reader;
-	int sink;
-
-	if (!name || !*files)
-		return fail(EINVAL, "%s: [%s] needs a name and a file", parts->trace->name,
-			    section);
-	if (framing < 0)
-		return fail(EINVAL, "%s: the format of [%s]: %s", parts->trace->name, section,
-			    failure());
-	sink = trace_config_add_sink(&parts->input->config, name, framing);
-	if (sink < 0)
-		return sink;
-	*APPEND(parts->buffer_names, parts->nr_buffer_names) = name;
-
-	for (char *rest = files, *file; (file = next_item(&rest));) {
-		CLEANUP(close) int fd = open_part(reader->dir, file);
-		struct stat st;
-
-		if (fd < 0 || fstat(fd, &st))
-			return fd < 0 ? fd : fail_errno("%s: %m", file);
-		parts->input->size += st.st_size;
-		*APPEND(reader->files, reader->nr_files) = (struct trace_file){ xstrdup(file), sink,
-										st.st_size };
-	}
+	number_cores(parts);
 	return 0;
 }
 
-static int read_buffers(struct parts *parts)
+/* `raw/trace.ini` may name `../trace.raw`, so only absolute paths are refused. */
+static int add_file(const struct parts *parts, struct buffer *buffer, const char *name)
 {
-	CLEANUP(free) char *list = xstrdup(ini_get(parts->trace, "trace_buffers", "buffers") ?: "");
-	int err = 0;
+	CLEANUP(free) char *relative = arm_path(name);
+	CLEANUP(free) char *path = xasprintf("%s/%s", parts->dir, relative);
 
-	if (!*list)
-		return fail(EINVAL, "%s: [trace_buffers] lists no buffers", parts->trace->name);
-	for (char *rest = list, *section; !err && (section = next_item(&rest));)
-		err = *section ? add_buffer(parts, section) : 0;
-	return err;
+	if (*relative == '/')
+		return fail(EXDEV, "%s: the snapshot names %s, but its paths must be relative",
+			    parts->dir, name);
+	return stored_buffer_add_file(&buffer->stored, path);
 }
 
-static int attach_core(const struct parts *parts, const char *source, struct trace_stream *stream)
+static bool has_frames(enum framing framing)
 {
-	const struct ini_entry *entry = NULL;
-	const struct device *core = NULL;
-
-	while (!core && (entry = ini_next(parts->trace, "core_trace_sources", entry))) {
-		if (!strcasecmp(entry->value, source))
-			core = find_device(parts, entry->key);
-	}
-	if (core) {
-		stream->cpu = core->cpu;
-		stream->memory = core - parts->devices + 1;
-		return arm_read_core(core->ini, &stream->core);
-	}
-	if (stream->protocol <= PROTOCOL_PTM)
-		return fail(ENOTSUP, "%s: [core_trace_sources] gives %s no core",
-			    parts->trace->name, source);
-	return 0;
+	return framing == FRAMING_FRAMES || framing == FRAMING_PORT;
 }
 
-static int add_stream(struct parts *parts, const char *source, const char *sink)
+/* The format "coresight" stands for frames with or without a trace port's sync words. */
+static int set_layout(struct parts *parts, struct buffer *buffer, enum framing format)
 {
-	const struct device *device = find_device(parts, source);
-	struct trace_stream stream = { .cpu = -1 };
-	int err;
+	const struct layout *fit = &buffer->layout;
+	struct input *input = parts->input;
+	int err = layout_find(&buffer->stored, format, &buffer->layout);
 
-	while (stream.sink < parts->nr_buffer_names &&
-	       strcasecmp(parts->buffer_names[stream.sink], sink) != 0)
-		stream.sink++;
-	if (stream.sink == parts->nr_buffer_names)
-		return fail(EINVAL,
-			    "%s: source %s writes to %s, which [trace_buffers] does not list",
-			    parts->trace->name, source, sink);
-	if (device)
-		err = arm_read_source(device->ini, &stream) ?: attach_core(parts, source, &stream);
-	else
-		err = fail(ENOTSUP, "%s: no device file describes %s", parts->trace->name, source);
-	if (err == -ENOTSUP) {
-		quality_incomplete(&parts->input->quality, "%s; its trace is left out", failure());
+	if (err)
+		return err;
+	if (fit->framing == format || (has_frames(format) && has_frames(fit->framing))) {
+		stored_buffer_set_layout(&buffer->stored, fit->framing, fit->start);
+		if (fit->framing == FRAMING_FRAMES && fit->start)
+			quality_warn(&input->quality,
+				     "the first whole frame of %s is at byte %" PRIu64,
+				     buffer->name, fit->start);
 		return 0;
 	}
-	err = err ?: trace_config_add_stream(&parts->input->config, &stream);
+	stored_buffer_set_layout(&buffer->stored, format, 0);
+	free(input->why_empty);
+	input->why_empty =
+		xasprintf("%s: [%s] has format=%s, but its bytes fit format=%s", parts->trace->name,
+			  buffer->section, framing_names[format],
+			  framing_names[has_frames(fit->framing) ? FRAMING_FRAMES : fit->framing]);
+	quality_incomplete(&input->quality, "%s", input->why_empty);
+	return 0;
+}
+
+static int read_buffer(struct parts *parts, struct buffer *buffer)
+{
+	const struct ini *trace = parts->trace;
+	CLEANUP(free) char *files = xstrdup(ini_get(trace, buffer->section, "file") ?: "");
+	int format = parse_choice(ini_get(trace, buffer->section, "format") ?: "coresight",
+				  framing_names, FRAMINGS);
+	int err = 0;
+
+	if (!*files)
+		return fail(EINVAL, "%s: [%s] needs a file", trace->name, buffer->section);
+	if (format < 0)
+		return fail(EINVAL, "%s: the format of [%s]: %s", trace->name, buffer->section,
+			    failure());
+	for (char *rest = files, *file; !err && (file = arm_next_item(&rest));)
+		err = *file ? add_file(parts, buffer, file) : 0;
+	err = err ?: stored_buffer_find_fill(&buffer->stored);
+	return err ?: set_layout(parts, buffer, format);
+}
+
+static bool has_buffer(const struct parts *parts, const char *section)
+{
+	for (size_t i = 0; i < parts->nr_buffers; i++) {
+		if (!strcasecmp(parts->buffers[i].section, section))
+			return true;
+	}
+	return false;
+}
+
+/* Cuts up @list, which the buffers then point into.  Fails only if none can be read. */
+static int read_buffers(struct parts *parts, char *list)
+{
+	int err = fail(EINVAL, "%s: [trace_buffers] lists no buffers", parts->trace->name);
+	bool any = false;
+
+	for (char *section; (section = arm_next_item(&list));) {
+		struct buffer *buffer;
+
+		if (!*section || has_buffer(parts, section))
+			continue;
+		if (parts->nr_buffers == LIMIT_SINKS)
+			return fail(E2BIG, "more than %d trace buffers", LIMIT_SINKS);
+		buffer = APPEND(parts->buffers, parts->nr_buffers);
+		buffer->section = section;
+		buffer->name = ini_get(parts->trace, section, "name") ?: section;
+		err = read_buffer(parts, buffer);
+		buffer->unreadable = err;
+		any |= !err;
+		if (err)
+			quality_incomplete(&parts->input->quality, "%s; buffer %s is left out",
+					   failure(), buffer->name);
+	}
+	return any ? 0 : err;
+}
+
+/* If no source has any trace ID at which the buffer could be decoded. */
+static void explain_wrong_ids(struct input *input, const struct buffer *buffer)
+{
+	uint64_t ids[TRACE_IDS / 64] = { 0 };
+	CLEANUP(free) char *found = trace_ids_text(buffer->layout.ids), *expected = NULL;
+
+	for (size_t i = 0; i < buffer->nr_streams; i++) {
+		if (id_set_has(buffer->layout.ids, buffer->streams[i].trace_id))
+			return;
+		id_set_add(ids, buffer->streams[i].trace_id);
+	}
+	if (input->why_empty || !*found || !buffer->nr_streams ||
+	    buffer->stored.framing == FRAMING_NONE)
+		return;
+	expected = trace_ids_text(ids);
+	input->why_empty =
+		xasprintf("the trace in %s has ID %s, but its sources have %s; correct the "
+			  "trace ID in their device files",
+			  buffer->name, found, expected);
+}
+
+static int attach_buffer(struct input *input, const struct buffer *buffer)
+{
+	int sink = stored_buffer_attach(&buffer->stored, input, buffer->name), err = sink;
+	uint64_t *ignored;
+
+	if (sink < 0)
+		return sink;
+	ignored = input->config.sinks[sink].ignored_ids;
+	memcpy(ignored, buffer->ignored_ids, sizeof(buffer->ignored_ids));
+	/* In the wrong format, its trace IDs mean nothing. */
+	if (buffer->layout.framing != buffer->stored.framing)
+		memset(ignored, 0xff, sizeof(buffer->ignored_ids));
+	for (size_t i = 0; err >= 0 && i < buffer->nr_streams; i++) {
+		buffer->streams[i].sink = sink;
+		err = trace_config_add_stream(&input->config, &buffer->streams[i]);
+	}
+	explain_wrong_ids(input, buffer);
 	return MIN(err, 0);
 }
 
-static int read_streams(struct parts *parts)
+/* Whether all that it is known to hold is read elsewhere, or is data trace. */
+static bool is_needless(const struct buffer *buffer)
+{
+	return !buffer->nr_streams && (buffer->ignored_ids[0] || buffer->ignored_ids[1]);
+}
+
+static int attach_buffers(struct parts *parts)
 {
 	const struct quality *quality = &parts->input->quality;
-	const struct ini_entry *entry = NULL;
 	int err = 0;
 
-	while (!err && (entry = ini_next(parts->trace, "source_buffers", entry))) {
-		CLEANUP(free) char *list = xstrdup(entry->value);
-
-		for (char *rest = list, *sink; !err && (sink = next_item(&rest));)
-			err = add_stream(parts, entry->key, sink);
+	for (size_t i = 0; !err && i < parts->nr_buffers; i++) {
+		if (!parts->buffers[i].unreadable && !is_needless(&parts->buffers[i]))
+			err = attach_buffer(parts->input, &parts->buffers[i]);
 	}
 	if (err || parts->input->config.nr_streams)
 		return err;
-	if (!quality->nr_warnings)
-		return fail(EINVAL, "%s: [source_buffers] names no source that can be decoded",
-			    parts->trace->name);
-	return fail(EINVAL, "%s: [source_buffers] names no source that can be decoded: %s",
-		    parts->trace->name, quality->warnings[quality->nr_warnings - 1]);
+	return fail(EINVAL, "%s names no source that can be decoded%s%s", parts->trace->name,
+		    quality->nr_warnings ? ": " : "",
+		    quality->nr_warnings ? quality->warnings[quality->nr_warnings - 1] : "");
 }
 
-static int open_trace(struct input *input, uint64_t file)
+static bool all_cores_have_thumb(const struct trace_config *config)
 {
-	const struct reader *reader = input->reader;
-
-	return open_part(reader->dir, reader->files[file].name);
-}
-
-/* The next bytes of the current file, which has some left. */
-static int read_bytes(struct input *input, struct chunk **chunk)
-{
-	struct reader *r = input->reader;
-	const struct trace_file *file = &r->files[r->current];
-	const struct stored_bytes bytes = { open_trace, r->current, r->offset,
-					    MIN(file->size - r->offset, INPUT_CHUNK_SIZE) };
-	CLEANUP(chunk_put) struct chunk *made = NULL;
-	ssize_t len;
-
-	if (input->lazy) {
-		*chunk = lazy_chunk_new(input, &bytes);
-		return 0;
+	for (size_t i = 0; i < config->nr_streams; i++) {
+		if (config->streams[i].protocol <= PROTOCOL_PTM &&
+		    config->streams[i].core == CORE_V8A)
+			return false;
 	}
-	if (r->fd < 0)
-		r->fd = open_trace(input, r->current);
-	if (r->fd < 0)
-		return r->fd;
-	made = chunk_new(bytes.len);
-	len = file_read_at(r->fd, made->data, made->len, r->offset);
-	if (len < 0)
-		return fail_errno("cannot read %s/%s: %m", r->dir, file->name);
-	if ((size_t)len < made->len)
-		return fail(EBADMSG, "%s/%s was cut short while it was being read", r->dir,
-			    file->name);
-	*chunk = TAKE(made);
-	return 0;
+	return true;
 }
 
-static int read_chunk(struct input *input, struct chunk **chunk)
+/* A device's number is that of its memory, from 1.  What the user gives comes before any other's. */
+static int map_memory(struct parts *parts)
 {
-	struct reader *r = input->reader;
-	const struct trace_file *file;
-	int err;
+	struct input *input = parts->input;
+	struct arm_dumps dumps = { input, parts->dir, all_cores_have_thumb(&input->config) };
+	int err = given_images_map(input, parts->nr_devices + 1);
 
-	for (; r->current < r->nr_files && r->offset == r->files[r->current].size; r->current++) {
-		cleanup_close(&r->fd);
-		r->fd = -1;
-		r->offset = 0;
-	}
-	if (r->current == r->nr_files)
-		return 0;
-	err = read_bytes(input, chunk);
-	if (err)
-		return err;
-	file = &r->files[r->current];
-	(*chunk)->sink = file->sink;
-	(*chunk)->seq = r->seq++;
-	(*chunk)->restart = !r->offset && (!r->current || file[-1].sink != file->sink);
-	r->offset += (*chunk)->len;
-	return 1;
+	for (size_t i = 0; !err && i < parts->nr_devices; i++)
+		err = arm_map_dumps(&dumps, parts->devices[i].ini, i + 1);
+	arm_dumps_clear(&dumps);
+	input->code_advice =
+		"a [dump] section of the core's file, or --image FILE[@ADDRESS], gives "
+		"the code that ran";
+	return err;
 }
 
-static int rewind_reader(struct input *input)
+static int read_head(struct parts *parts, const char *ini)
 {
-	struct reader *reader = input->reader;
-
-	cleanup_close(&reader->fd);
-	reader->fd = -1;
-	reader->current = 0;
-	reader->offset = 0;
-	return 0;
-}
-
-static void close_reader(void *context)
-{
-	struct reader *reader = context;
-
-	for (size_t i = 0; i < reader->nr_files; i++)
-		free(reader->files[i].name);
-	cleanup_close(&reader->fd);
-	free(reader->files);
-	free(reader->dir);
-	free(reader);
-}
-
-static int read_parts(struct parts *parts, const char *ini)
-{
-	const char *dir = parts->reader->dir, *metadata;
-	int err = read_ini(dir, ini, &parts->snapshot);
+	struct quality *quality = &parts->input->quality;
+	int err = read_ini(parts->dir, ini, &parts->snapshot);
+	const char *version, *metadata;
 
 	if (err)
 		return err;
+	version = ini_get(parts->snapshot, "snapshot", "version") ?: "1.0";
+	if (strtoul(version, NULL, 10) > 1)
+		return fail(ENOTSUP, "%s has version %s of the format, and csmon knows only 1.0",
+			    parts->snapshot->name, version);
 	if (!strcasecmp(ini_get(parts->snapshot, "snapshot", "description") ?: "",
-			ARM_VIEW_DESCRIPTION)) {
-		quality_incomplete(&parts->input->quality,
-				   "csmon.json is missing, and with it the gaps, the checksums "
-				   "and every process but one");
-	}
+			ARM_VIEW_DESCRIPTION))
+		quality_incomplete(quality, "csmon.json is missing, and with it the gaps, the "
+					    "checksums and every process but one");
 	metadata = ini_get(parts->snapshot, "trace", "metadata");
 	if (!metadata)
 		return fail(EINVAL, "%s: [trace] names no metadata file, so there is no trace",
 			    parts->snapshot->name);
-	err = read_ini(dir, metadata, &parts->trace);
-	err = err ?: read_devices(parts);
-	err = err ?: read_buffers(parts);
-	return err ?: read_streams(parts);
+	return read_ini(parts->dir, metadata, &parts->trace);
+}
+
+static void cleanup_parts_clear(struct parts *parts)
+{
+	for (size_t i = 0; i < parts->nr_devices; i++)
+		ini_free(parts->devices[i].ini);
+	for (size_t i = 0; i < parts->nr_buffers; i++) {
+		stored_buffer_clear(&parts->buffers[i].stored);
+		free(parts->buffers[i].totals);
+		free(parts->buffers[i].streams);
+	}
+	ini_free(parts->snapshot);
+	ini_free(parts->trace);
+	free(parts->devices);
+	free(parts->buffers);
 }
 
 int arm_snapshot_open(struct input *input, const char *dir, const char *ini)
 {
-	static const struct input_ops ops = { read_chunk, rewind_reader, close_reader };
-	struct parts parts = { input, xcalloc(1, sizeof(struct reader)) };
-	int err;
+	CLEANUP(parts_clear) struct parts parts = { input, dir };
+	CLEANUP(free) char *list = NULL;
+	int err = read_head(&parts, ini);
 
-	*parts.reader = (struct reader){ .dir = xstrdup(dir), .fd = -1 };
-	input->ops = &ops;
-	input->reader = parts.reader;
-	err = read_parts(&parts, ini);
-
-	for (size_t i = 0; i < parts.nr_devices; i++)
-		ini_free(parts.devices[i].ini);
-	ini_free(parts.snapshot);
-	ini_free(parts.trace);
-	free(parts.devices);
-	free(parts.buffer_names);
-	return err;
+	if (err)
+		return err;
+	list = xstrdup(ini_get(parts.trace, "trace_buffers", "buffers") ?: "");
+	err = read_devices(&parts);
+	err = err ?: read_buffers(&parts, list);
+	err = err ?: arm_assign_sources(&parts);
+	err = err ?: attach_buffers(&parts);
+	return err ?: map_memory(&parts);
 }
