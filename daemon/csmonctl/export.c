@@ -9,12 +9,13 @@
 #include "storage/perf/write.h"
 #include "csmonctl/csmonctl.h"
 #include "csmonctl/export-file.h"
+#include "csmonctl/input-options.h"
 #include "csmonctl/progress.h"
 #include "csmonctl/source/select.h"
 
 static const char help[] =
 	"Usage: csmonctl export INPUT --format NAME -o FILE [OPTIONS]\n\n"
-	"Converts a csmon or Arm snapshot or a perf.data file for other tools.\n\n"
+	"Converts a csmon or Arm snapshot, a perf.data file or a bare dump for other tools.\n\n"
 	"  --format NAME      perfetto      A call timeline for each thread\n"
 	"                     pprof         Call paths, for pprof\n"
 	"                     folded        Call paths, for flame graphs\n"
@@ -34,7 +35,10 @@ static const char help[] =
 	"  --no-source        Show neither, which is faster\n"
 	"  --interpreter      Show the frames of Python's interpreter\n"
 	"  --symfs DIR        A root file system or build-ID cache with programs and\n"
-	"                     symbols\n\n"
+	"                     symbols\n"
+	"  --image FILE[@ADDRESS]\n"
+	"                     Code for a bare dump; an ELF file needs no address\n"
+	"  --core NAME        The core that made a bare dump, such as Cortex-M7\n\n"
 	"Example: csmonctl export \"$(csmonctl snapshot)\" --format perfetto -o now.pftrace\n";
 
 enum format { PERFETTO, PPROF, PERF_DATA, FOLDED, AUTOFDO, LLVM_PROFGEN, BOLT, LCOV, FORMATS };
@@ -56,7 +60,8 @@ static int (*const writers[FORMATS])(struct export_job *job) = {
 };
 
 struct request {
-	const char *path, *output, *symfs, *object;
+	const char *path, *output, *object;
+	struct input_options input;
 	enum format format;
 	struct selection selection;
 	bool inlined, lines, no_source, interpreter;
@@ -102,7 +107,7 @@ static void parse_options(int argc, char **argv, struct request *request)
 		{ "format", required_argument, NULL, 'f' },
 		{ "output", required_argument, NULL, 'o' },
 		{ "object", required_argument, NULL, 'b' },
-		{ "symfs", required_argument, NULL, 's' },
+		INPUT_OPTIONS,
 		{ "inlined", no_argument, NULL, 'i' },
 		{ "lines", no_argument, NULL, 'l' },
 		{ "no-source", no_argument, NULL, 'N' },
@@ -129,7 +134,7 @@ static void parse_options(int argc, char **argv, struct request *request)
 		else if (option == 'y')
 			request->interpreter = true;
 		else if (!select_option(option, &request->selection))
-			request->symfs = optarg;
+			input_option(option, &request->input);
 	}
 	request->path = sole_argument(argc, argv, "INPUT");
 	check_request(request);
@@ -171,17 +176,26 @@ static int check_trace(struct export_job *job, enum format format)
 	export_check(job, quality);
 
 	/* perf may have the programs that are missing here. */
-	if (!totals->instructions && !(format == PERF_DATA && totals->missing_image)) {
+	if (!totals->instructions && !(format == PERF_DATA && totals->missing_image) &&
+	    !(format == PERFETTO && totals->messages)) {
 		CLEANUP(summary_clear) struct summary summary;
 
 		summary_init(&summary, profile, quality, 1, 0);
-		empty = why_empty(&summary, job->selection);
-		return fail(ENODATA, "there is nothing to export from %s: %s", job->input->path,
-			    empty ?:
-				    "it holds only software messages, which `csmonctl dump` shows");
+		empty = input_why_empty(job->input, &summary, job->selection);
+		return fail(
+			ENODATA, "there is nothing to export from %s: %s", job->input->path,
+			empty ?:
+				"it holds only software messages, which `csmonctl dump --messages` and the perfetto format show");
 	}
 	job->timed = totals->timestamps > 2 * totals->stray_timestamps;
 	job->start_ns = start.ns;
+	if (!job->timed && totals->messages && totals->instructions && format == PERFETTO) {
+		job->timeslice = FRAME_SIZE;
+		quality_warn(
+			&job->input->quality,
+			"with no usable timestamps, messages are in their own order, but their "
+			"place among the calls is only roughly that in the sink");
+	}
 	return 0;
 }
 
@@ -224,5 +238,6 @@ int export_main(int argc, char **argv)
 
 	parse_options(argc, argv, &request);
 	heap_use_huge_pages();
-	return finish(input_open(request.path, request.symfs, &input) ?: run(&request, input));
+	return finish(input_open_with(request.path, &request.input, &input) ?:
+									      run(&request, input));
 }

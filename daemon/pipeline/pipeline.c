@@ -28,7 +28,8 @@ struct pipeline {
 	const struct selection *selection;
 	bool live, small, has_kernel;
 	struct decoder *decoder; /* NULL unless it is running */
-	struct flow_tracker *flow; /* these two are NULL if no analysis needs them */
+	struct flow_tracker *flow; /* these three are NULL if no analysis needs them */
+	struct message_tracker *messages;
 	struct timeline *timeline;
 	uint64_t *sink_end_ns;
 	uint64_t pushed_bytes, next_forget_ns;
@@ -47,6 +48,7 @@ static void release_trace(struct pipeline *pipeline)
 {
 	decoder_free(TAKE(pipeline->decoder));
 	flow_tracker_free(TAKE(pipeline->flow));
+	message_tracker_free(TAKE(pipeline->messages));
 	timeline_free(TAKE(pipeline->timeline));
 	addr_spaces_put(TAKE(pipeline->spaces));
 	trace_config_clear(&pipeline->config);
@@ -110,14 +112,31 @@ static void attach_analyses(struct pipeline *pipeline)
 	}
 }
 
-static void on_events(void *context, unsigned int stream, const struct event *events, size_t count)
+static void deliver_events(struct pipeline *pipeline, unsigned int stream,
+			   const struct event *events, size_t count)
 {
-	struct pipeline *pipeline = context;
-
 	if (pipeline->flow)
 		flow_events(pipeline->flow, stream, events, count);
 	if (pipeline->timeline)
 		timeline_events(pipeline->timeline, stream, events, count);
+}
+
+/* A message comes after the flow before it, and before the rest. */
+static void on_events(void *context, unsigned int stream, const struct event *events, size_t count)
+{
+	struct pipeline *pipeline = context;
+
+	while (pipeline->messages && count) {
+		size_t taken = message_events_before(pipeline->messages, stream, events, count);
+
+		if (taken == count)
+			break;
+		deliver_events(pipeline, stream, events, taken);
+		message_deliver(pipeline->messages, stream, &events[taken]);
+		events += taken + 1;
+		count -= taken + 1;
+	}
+	deliver_events(pipeline, stream, events, count);
 }
 
 static bool wants_thread(void *context, int32_t tid, uint64_t time_ns)
@@ -191,6 +210,7 @@ static void make_stages(struct pipeline *pipeline)
 		.timeout_ns = pipeline->live ? SILENT_SINK_NS : 0,
 	};
 
+	pipeline->messages = message_tracker_new(&pipeline->config, &pipeline->all);
 	if (pipeline->flow_users.count)
 		pipeline->flow = flow_tracker_new(&pipeline->config, pipeline->spaces,
 						  &pipeline->flow_users);
@@ -243,7 +263,7 @@ int pipeline_start(struct pipeline *pipeline, const struct trace_config *config,
 	attach_analyses(pipeline);
 	pipeline->stack_users.folds_interpreter = !options->interpreter;
 	make_stages(pipeline);
-	if (pipeline->flow || pipeline->timeline)
+	if (pipeline->flow || pipeline->timeline || pipeline->messages)
 		decoding.on_events = on_events;
 	decoding.needs = (struct event_needs){ .detail = needed_detail(pipeline),
 					       .is_marked = is_marked,
@@ -344,6 +364,8 @@ struct decode_cost pipeline_push_within(struct pipeline *pipeline, const struct 
 	if (!chunk)
 		return cost;
 	count_time(pipeline, chunk);
+	if (pipeline->messages)
+		message_begin_chunk(pipeline->messages, chunk);
 	cost = decode(pipeline, chunk, allowance);
 	if (pipeline->timeline)
 		timeline_end_chunk(pipeline->timeline, chunk);

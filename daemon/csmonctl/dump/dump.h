@@ -6,7 +6,7 @@
 #include "util/text.h"
 #include "storage/input.h"
 
-enum dump_mode { DUMP_NOTHING, DUMP_PACKETS, DUMP_BRANCHES, DUMP_DISASM };
+enum dump_mode { DUMP_NOTHING, DUMP_PACKETS, DUMP_BRANCHES, DUMP_DISASM, DUMP_MESSAGES };
 
 struct dump {
 	struct input *input;
@@ -29,6 +29,8 @@ enum entry_kind {
 	ENTRY_START, /* at ->to */
 	ENTRY_END, /* after ->from */
 	ENTRY_MISSING, /* at ->to */
+	ENTRY_HANDLER, /* an exception led to ->to, whose code is not traced */
+	ENTRY_MESSAGE,
 };
 
 /* One line, or for code one line for each instruction.  A stored capture keeps its images alive. */
@@ -38,7 +40,12 @@ struct entry {
 	int32_t tid;
 	uint64_t ticks, ns; /* of the timestamp that fits best; 0 if there is none */
 	uint64_t serial;
-	struct location from, to;
+	union {
+		struct {
+			struct location from, to;
+		};
+		struct event message;
+	};
 	bool has_from, has_to;
 	uint8_t branch, isa;
 	uint32_t size, instructions;

@@ -1,9 +1,10 @@
 // SPDX-License-Identifier: MIT
-/* The analysis behind --branches and --disasm. */
+/* The analysis behind --branches, --disasm and --messages. */
 #include "csmonctl/dump/dump.h"
 
 #include "util/log.h"
 #include "analysis/summary.h"
+#include "csmonctl/input-options.h"
 #include "csmonctl/progress.h"
 
 /* Streams are interleaved in slices of this many bytes, so that lines roughly keep sink order. */
@@ -15,6 +16,7 @@ struct tail {
 	size_t count;
 	size_t untimed; /* how many of those came since a break, and before any timestamp */
 	bool timed;
+	bool in_exception; /* the stream's latest flow was one */
 };
 
 struct lister {
@@ -50,20 +52,33 @@ static bool is_selected(struct lister *lister, int32_t tid, uint64_t ns)
 	return lister->is_selected;
 }
 
+static void add_entry(struct lister *lister, struct entry *entry)
+{
+	if (!is_selected(lister, entry->tid, entry->ns))
+		return;
+	entry->serial = lister->count++;
+	if (lister->dump->last)
+		keep(&lister->tails[entry->stream], lister->dump->last, entry);
+	else
+		printer_print(lister->printer, entry, 0);
+}
+
 static void emit(struct lister *lister, const struct flow *flow, struct entry entry)
 {
-	const struct dump *dump = lister->dump;
-
-	if (!is_selected(lister, entry.tid, flow->ns) || (dump->user_only && flow->el))
-		return;
 	entry.stream = flow->stream;
 	entry.ticks = flow->ticks;
 	entry.ns = flow->ns;
-	entry.serial = lister->count++;
-	if (dump->last)
-		keep(&lister->tails[flow->stream], dump->last, &entry);
-	else
-		printer_print(lister->printer, &entry, 0);
+	if (!lister->dump->user_only || !flow->el)
+		add_entry(lister, &entry);
+}
+
+static void list_message(struct analysis *analysis, const struct message *message)
+{
+	struct lister *lister = container_of(analysis, struct lister, analysis);
+
+	add_entry(lister,
+		  &(struct entry){ ENTRY_MESSAGE, message->stream, message->tid, message->ticks,
+				   message->ns, .message = *message->event });
 }
 
 static bool shows_branch(const struct lister *lister, const struct flow *flow)
@@ -114,10 +129,36 @@ static void list_stop(struct lister *lister, const struct flow *flow)
 	emit(lister, flow, entry);
 }
 
+/* An image lasts as long as the capture, so no reference is kept. */
+static void list_handler(struct lister *lister, const struct flow *flow)
+{
+	const struct exec_context exec = {
+		.memory = lister->analysis.config->streams[flow->stream].memory,
+		.security_state = SECURITY_ANY,
+		.tid = flow->tid,
+		.from_ns = flow->ns,
+		.until_ns = flow->ns ?: TIME_NEVER,
+	};
+	struct location to = { flow->event->address };
+	struct mapping found;
+
+	if (addr_spaces_find(lister->analysis.spaces, &exec, to.address, &found) == LOOKUP_FOUND) {
+		to.image = found.image;
+		to.offset = found.offset + to.address - found.start;
+		image_put(found.image);
+	}
+	emit(lister, flow,
+	     (struct entry){ ENTRY_HANDLER, .tid = flow->tid, .to = to, .has_to = true,
+			     .number = FLOW_NO_GAP });
+}
+
 static void list_break(struct lister *lister, const struct flow *flow)
 {
 	struct tail *tail = &lister->tails[flow->stream];
 
+	if (tail->in_exception && flow->event && flow->event->kind == EVENT_TRACE_ON &&
+	    flow->event->address)
+		list_handler(lister, flow);
 	if (flow->unbroken)
 		emit(lister, flow,
 		     (struct entry){ shows_branch(lister, flow) ? ENTRY_BRANCH : ENTRY_END,
@@ -150,6 +191,8 @@ static void list_flow(struct analysis *analysis, const struct flow *flow)
 		date_tail(&lister->tails[flow->stream], flow);
 	else
 		list_stop(lister, flow);
+	if (flow->kind != FLOW_TIME)
+		lister->tails[flow->stream].in_exception = flow->kind == FLOW_EXCEPTION;
 }
 
 static bool is_later(const struct entry *a, const struct entry *b)
@@ -195,7 +238,11 @@ static int explain_no_output(const struct dump *dump, struct profile *profile,
 	CLEANUP(free) char *why = NULL;
 
 	summary_init(&summary, profile, quality, 1, 0);
-	why = summary_why_empty(&summary);
+	why = input_why_empty(dump->input, &summary, NULL);
+	if (dump->mode == DUMP_MESSAGES && !quality->totals.messages &&
+	    quality->totals.bytes.decoded)
+		return fail(ENODATA, "%s holds no software message; try --branches or --packets",
+			    dump->input->path);
 	if (why)
 		return fail(ENODATA, "nothing was decoded from %s: %s", dump->input->path, why);
 	if (dump->selection.threads.nr_pids == 1 && selector_is_empty(&dump->selection.processes) &&
@@ -212,7 +259,8 @@ static int explain_no_output(const struct dump *dump, struct profile *profile,
 
 int dump_flow(const struct dump *dump)
 {
-	static const struct analysis_ops ops = { .flow = list_flow };
+	const struct analysis_ops ops = { .flow = dump->mode == DUMP_MESSAGES ? NULL : list_flow,
+					  .message = list_message };
 	const struct trace_config *config = &dump->input->config;
 	CLEANUP(free) struct tail *tails = xcalloc(config->nr_streams, sizeof(*tails));
 	CLEANUP(printer_free) struct printer *printer = printer_new(config);
@@ -225,8 +273,9 @@ int dump_flow(const struct dump *dump)
 
 	pipeline_add(pipeline, &profile->analysis);
 	pipeline_add(pipeline, &lister.analysis);
-	err = analyse_with_progress(dump->input, pipeline,
-				    &(struct pipeline_options){ .timeslice = TIMESLICE });
+	err = analyse_with_progress(
+		dump->input, pipeline,
+		&(struct pipeline_options){ .timeslice = TIMESLICE, .shows_end = true });
 	quality_log_warnings(pipeline_quality(pipeline));
 	print_last(&lister);
 	for (size_t i = 0; i < config->nr_streams; i++)

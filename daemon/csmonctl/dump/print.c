@@ -136,6 +136,17 @@ static void print_exception(const struct printer *printer, const struct entry *e
 	}
 }
 
+static void print_message(const struct printer *printer, const struct entry *entry)
+{
+	CLEANUP(free)
+	char *text = message_text(printer->config,
+				  &(struct message){ &entry->message, entry->stream });
+
+	fputs(text, stdout);
+	if (entry->message.stamped)
+		printf(", timestamp 0x%012" PRIx64, entry->ticks);
+}
+
 static void print_gap(const struct entry *entry)
 {
 	const char *when = entry->kind == ENTRY_START ? "after" : "then";
@@ -153,6 +164,8 @@ static const char *label(const struct entry *entry)
 		[ENTRY_START] = "start",
 		[ENTRY_END] = "end",
 		[ENTRY_MISSING] = "no image",
+		[ENTRY_HANDLER] = "handler",
+		[ENTRY_MESSAGE] = "message",
 	};
 	static const char *const branches[] = {
 		[BRANCH_JUMP] = "jump",	    [BRANCH_INDIRECT_JUMP] = "jump",
@@ -173,6 +186,8 @@ void printer_print(struct printer *printer, const struct entry *entry, uint32_t 
 	printf("%-9s ", label(entry));
 	if (entry->kind == ENTRY_EXCEPTION) {
 		print_exception(printer, entry);
+	} else if (entry->kind == ENTRY_MESSAGE) {
+		print_message(printer, entry);
 	} else {
 		if (entry->kind == ENTRY_BRANCH || entry->kind == ENTRY_END)
 			print_location(&entry->from);
