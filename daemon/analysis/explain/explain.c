@@ -209,6 +209,8 @@ int explainer_plan(struct explainer *explainer, struct analysis **analysis)
 	tracker->calls_until_ns = explainer->time.from_ns;
 	if (request->subject == SUBJECT_CALL)
 		tracker->function = request->function;
+	else if (request->subject == SUBJECT_PROBES)
+		tracker_follow_probes(tracker, request->from_probe, request->to_probe);
 	else if (request->subject == SUBJECT_CYCLE)
 		usual_find_cycles(explainer, tracker->max_calls);
 	if (explainer->nr_cycles)

@@ -14,6 +14,7 @@ enum subject {
 	SUBJECT_INTERVAL, /* it is compared with nothing */
 	SUBJECT_CYCLE, /* of the thread's loop */
 	SUBJECT_CALL, /* of ->function */
+	SUBJECT_PROBES, /* from a hit of ->from_probe to one of ->to_probe */
 };
 
 struct explain_request {
@@ -21,6 +22,7 @@ struct explain_request {
 	uint64_t from_ns, until_ns; /* either may be 0, for as far as the capture goes */
 	enum subject subject;
 	const char *function; /* lent; see image_find_function() */
+	const char *from_probe, *to_probe; /* lent; see probe_is_named().  They may be the same. */
 	bool unfinished; /* it was still going on at @until_ns */
 	bool cut; /* a gap hides its start or its end */
 	bool brief; /* counts no jumps, and compares with fewer calls */

@@ -314,11 +314,11 @@ static void drop_window(struct tracker *tracker, struct window *window)
 	free(TAKE(window->tallies));
 }
 
-static void end_call(struct tracker *tracker, const struct stack *stack, const struct frame *frame)
+static void end_call(struct tracker *tracker, const struct stack *stack, bool ended)
 {
 	tracker->call_depth = 0;
 	tracker->call.time.until_ns = stack->now.ns;
-	if (!frame->ended || stack->now.ns > tracker->calls_until_ns) {
+	if (!ended || stack->now.ns > tracker->calls_until_ns) {
 		drop_window(tracker, &tracker->call);
 		return;
 	}
@@ -346,7 +346,7 @@ static void leave(struct analysis *analysis, struct stack *stack, struct frame *
 			thread->left = frame->marks[analysis->slot];
 	}
 	if (stack->depth == tracker->call_depth && stack->thread.tid == tracker->threads->tid)
-		end_call(tracker, stack, frame);
+		end_call(tracker, stack, frame->ended);
 }
 
 static void note_unseen(struct analysis *analysis, struct stack *stack, uint64_t from_ns,
@@ -582,6 +582,41 @@ void tracker_init(struct tracker *tracker)
 	};
 
 	tracker->analysis.ops = &ops;
+}
+
+static bool wants_probe(struct analysis *analysis, const struct probe_site *site)
+{
+	return probe_is_named(site, tracker_of(analysis)->from_probe) ||
+	       probe_is_named(site, tracker_of(analysis)->to_probe);
+}
+
+static void take_probe(struct analysis *analysis, struct stack *stack,
+		       const struct probe_site *site)
+{
+	struct tracker *tracker = tracker_of(analysis);
+
+	if (stack->thread.tid != tracker->threads->tid || !wants_probe(analysis, site))
+		return;
+	if (tracker->call_depth)
+		end_call(tracker, stack,
+			 probe_is_named(site, tracker->to_probe) &&
+				 stack->unseen_ns == tracker->call_unseen_ns);
+	if (!probe_is_named(site, tracker->from_probe) || !stack->now.clocked ||
+	    stack->now.ns >= tracker->calls_until_ns)
+		return;
+	tracker->call = (struct window){ { stack->now.ns }, -1 };
+	tracker->call_unseen_ns = stack->unseen_ns;
+	tracker->call_depth = SIZE_MAX; /* no frame ends it */
+}
+
+void tracker_follow_probes(struct tracker *tracker, const char *from, const char *to)
+{
+	tracker->from_probe = from;
+	tracker->to_probe = to;
+	tracker->probe_ops = *tracker->analysis.ops;
+	tracker->probe_ops.wants_probe = wants_probe;
+	tracker->probe_ops.probe = take_probe;
+	tracker->analysis.ops = &tracker->probe_ops;
 }
 
 /* A thread whose trace ends in the kernel stays there until it has run again. */

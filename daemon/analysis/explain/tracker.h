@@ -53,6 +53,9 @@ struct tracker {
 	/* private */
 	struct window call; /* the one in progress, if @call_depth is not 0 */
 	size_t call_depth;
+	const char *from_probe, *to_probe;
+	uint64_t call_unseen_ns; /* the stack's, at the first of those */
+	struct analysis_ops probe_ops;
 	size_t nr_tallies;
 	uint32_t latest_calls
 		[LATEST_CALLS]; /* nodes, by a hash of their caller and return address */
@@ -61,6 +64,8 @@ struct tracker {
 };
 
 void tracker_init(struct tracker *tracker);
+/* Takes the intervals between these probes, which are lent, for its calls. */
+void tracker_follow_probes(struct tracker *tracker, const char *from, const char *to);
 /* NULL if it does not follow @tid. */
 struct tracked_thread *tracker_thread(struct tracker *tracker, int32_t tid);
 /* Settles the tree, and renumbers every tally. */

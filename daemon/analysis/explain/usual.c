@@ -170,7 +170,7 @@ static void gather_facts(struct explainer *explainer, struct explanation *explan
 	free(explainer->facts);
 	explainer->nr_compared = 0;
 	classify(explainer);
-	if (explainer->request.subject == SUBJECT_CALL)
+	if (explainer->request.subject != SUBJECT_CYCLE)
 		add_all_usual(explainer, tracker->calls, tracker->nr_calls, explanation);
 	else
 		add_all_usual(explainer, explainer->cycles, explainer->nr_cycles, explanation);

@@ -9,6 +9,19 @@
 /* Within the service. */
 #define BRIEF_CACHE (16 * MIB)
 
+static void ask_for_watch(const struct trigger *trigger, struct explain_request *request)
+{
+	if (trigger->from)
+		request->subject = SUBJECT_PROBES;
+	else
+		request->subject = trigger->function ? SUBJECT_CALL : SUBJECT_CYCLE;
+	request->function = trigger->function;
+	request->from_probe = trigger->from;
+	request->to_probe = trigger->to ?: trigger->from;
+	request->unfinished = trigger->unfinished;
+	request->cut = trigger->cut;
+}
+
 /* @function is for the caller to free. */
 static int ask_for_trigger(const struct trigger *trigger, struct explain_request *request,
 			   char **function)
@@ -25,6 +38,11 @@ static int ask_for_trigger(const struct trigger *trigger, struct explain_request
 		return 0;
 	request->from_ns = trigger->start_ns;
 	request->until_ns = trigger->end_ns;
+	if (trigger->function || trigger->thread || trigger->from) {
+		ask_for_watch(trigger, request);
+		return 0;
+	}
+	/* Released snapshots say what was watched only in words. */
 	if (watch_parse_detail(trigger->detail ?: "", function, &request->unfinished))
 		request->subject = *function ? SUBJECT_CALL : SUBJECT_CYCLE;
 	request->cut = strstr(trigger->detail ?: "", " took at least ");

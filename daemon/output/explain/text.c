@@ -68,6 +68,8 @@ static void print_thread(FILE *out, const struct thread_info *thread)
 
 static const char *unit_of(const struct explanation *explanation)
 {
+	if (explanation->subject == SUBJECT_PROBES)
+		return "interval";
 	return explanation->subject == SUBJECT_CALL ? "call" : "cycle";
 }
 
