@@ -115,14 +115,28 @@ static const char *region_file(struct view *view, const struct region *region)
 	return region->mapping.offset < image_size(stored->image) ? stored->file : NULL;
 }
 
+/* As where a page is the file's again, around a patch. */
+static bool repeats(const struct region *later, const struct region *earlier)
+{
+	return same_code(&later->mapping, &earlier->mapping) && later->memory == earlier->memory &&
+	       later->mapping.start >= earlier->mapping.start &&
+	       later->mapping.end <= earlier->mapping.end &&
+	       later->life.from_ns < earlier->life.until_ns;
+}
+
 /* Arm's tools refuse dumps that overlap, so the latest mapping of an address is given. */
 static bool is_hidden(struct view *view, const struct region *region)
 {
 	const struct region *end = view->regions + view->nr_regions;
 
+	for (const struct region *earlier = view->regions; earlier < region; earlier++) {
+		if (repeats(region, earlier))
+			return true;
+	}
 	for (const struct region *later = region + 1; later < end; later++) {
 		if (later->mapping.start < region->mapping.end && later->memory == region->memory &&
-		    later->mapping.end > region->mapping.start && region_file(view, later))
+		    later->mapping.end > region->mapping.start && region_file(view, later) &&
+		    !repeats(later, region))
 			return true;
 	}
 	return false;
