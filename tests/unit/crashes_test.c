@@ -320,7 +320,7 @@ static struct contents latest(struct machine *m)
 
 static struct contents snapshot(struct machine *m)
 {
-	assert_succeeds(monitor_snapshot(m->monitor, &(struct trigger){ .kind = "user" },
+	assert_succeeds(monitor_snapshot(m->monitor, &(struct snapshot_request){ 0 },
 					 &(struct save_job){ .client = -1 }));
 	return latest(m);
 }
@@ -513,7 +513,7 @@ static void five_crashes_are_saved_while_a_user_does_not_read_a_snapshot(void **
 	flood(m, HISTORY_CHUNKS);
 	assert_int_equal(socketpair(AF_UNIX, SOCK_SEQPACKET, 0, ends), 0);
 	job.client = ends[0];
-	assert_succeeds(monitor_snapshot(m->monitor, &(struct trigger){ .kind = "user" }, &job));
+	assert_succeeds(monitor_snapshot(m->monitor, &(struct snapshot_request){ 0 }, &job));
 	for (int32_t tid = 1; tid <= 5; tid++) {
 		run(m, tid % CPUS, tid);
 		flood(m, 1);

@@ -127,7 +127,7 @@ static void stuck_decoder_starves_no_ring_and_no_loan_outlives_its_source(void *
 			push_lent(monitor, ring, &slice->records.records[i % slice->records.count]);
 	}
 	assert_int_equal(slots_lent(ring), SLOTS - 1);
-	assert_succeeds(monitor_snapshot(monitor, &(struct trigger){ .kind = "user" },
+	assert_succeeds(monitor_snapshot(monitor, &(struct snapshot_request){ 0 },
 					 &(struct save_job){ .client = -1 }));
 	pthread_mutex_unlock(&decoder_held);
 	monitor_detach(monitor);

@@ -61,7 +61,7 @@ static struct outcome replay_live(const char *path, struct analysis *analysis)
 	assert_succeeds(session_start(session));
 	while (session_read(session, monitor_push, monitor) > 0)
 		continue;
-	assert_succeeds(monitor_snapshot(monitor, &(struct trigger){ .kind = "user" },
+	assert_succeeds(monitor_snapshot(monitor, &(struct snapshot_request){ 0 },
 					 &(struct save_job){ .client = -1 }));
 	decode_thread_set_status(monitor->decoding, monitor_status(monitor, STATE_TRACING, NULL),
 				 true);
