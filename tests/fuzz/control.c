@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "service/control.h"
+#include "service/snapshot-request.h"
 #include "support/scratch.h"
 #include "support/words.h"
 
@@ -39,26 +40,20 @@ static void receive(const char *text, size_t len)
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t len)
 {
 	static const char *const words[] = {
-		"{\"command\":",
-		"\"snapshot\"",
-		"\"focus\"",
-		",\"pid\":",
-		",\"stream\":true",
-		"}",
-		"{\"error\":\"",
-		"{\"path\":\"",
-		"\"}",
-		"trace-0.bin",
-		"../",
-		"escaped",
-		"\\u0000",
-		NULL,
+		"{\"command\":",    "\"snapshot\"", "\"focus\"",   ",\"pid\":",
+		",\"stream\":true", ",\"label\":",  ",\"last\":",  ",\"comm\":",
+		"\"self\"",	    "\"2s\"",	    "}",	   "{\"error\":\"",
+		"{\"path\":\"",	    "\"}",	    "trace-0.bin", "../",
+		"escaped",	    "\\u0000",	    NULL,
 	};
 	CLEANUP(free) char *text = words_expand(bytes, &len, words);
 	CLEANUP(json_decref) json_t *request = NULL;
+	struct snapshot_request snapshot;
 	const char *command;
 
-	control_parse(text, len, &request, &command);
+	if (!control_parse(text, len, &request, &command) &&
+	    !snapshot_request_parse(request, 1, &snapshot))
+		free(snapshot_request_text(&snapshot));
 	receive(text, len);
 	return 0;
 }
