@@ -7,6 +7,7 @@
 #include "process/lifetime.h"
 #include "output/export.h"
 #include "output/timeline/inlined.h"
+#include "output/timeline/messages.h"
 #include "output/timeline/states.h"
 
 /* Perfetto drops deeper slices, and their ends then close others.  One more level is for a wait. */
@@ -29,6 +30,7 @@ struct writer {
 	struct name *names;
 	uint64_t nr_names;
 	struct inlined_slices inlined;
+	struct message_tracks messages;
 	struct drawn_thread *threads;
 	size_t nr_threads;
 	uint32_t *gap_tracks; /* one for each stream, then one for each sink */
@@ -43,10 +45,12 @@ static uint32_t add_thread_track(struct writer *writer, struct stack *stack)
 	uint32_t track;
 
 	if (info->pid <= 0 || info->tid <= 0) {
-		int cpu = writer->job->input->config.streams[stack->stream].cpu;
+		const struct trace_stream *stream =
+			&writer->analysis.config->streams[stack->stream];
 		CLEANUP(free)
-		char *name = info->tid > 0 ? xasprintf("Thread %d", info->tid) :
-					     xasprintf("%s CPU %d", info->comm, cpu);
+		char *name = info->tid > 0   ? xasprintf("Thread %d", info->tid) :
+			     stream->cpu < 0 ? xasprintf("Trace ID %#x", stream->trace_id) :
+					       xasprintf("%s CPU %d", info->comm, stream->cpu);
 
 		return perfetto_track(&writer->perfetto, name, 0);
 	}
@@ -222,6 +226,13 @@ static void put_gap(struct analysis *analysis, const struct gap *gap)
 			      gap->from_ns ?: writer->job->start_ns, gap->until_ns, text);
 }
 
+static void put_message(struct analysis *analysis, const struct message *message)
+{
+	struct writer *writer = writer_of(analysis);
+
+	message_tracks_draw(&writer->messages, message, writer->instructions);
+}
+
 static void put_trigger(struct writer *writer)
 {
 	const struct trigger *trigger = &writer->job->input->trigger;
@@ -279,6 +290,7 @@ static const struct analysis_ops perfetto_ops = {
 	.gap = put_gap,
 	.wants_probe = wants_probe,
 	.probe = put_probe,
+	.message = put_message,
 };
 
 int export_perfetto(struct export_job *job)
@@ -292,6 +304,7 @@ int export_perfetto(struct export_job *job)
 
 	writer.inlined = (struct inlined_slices){ &writer.perfetto, &writer.nr_names,
 						  MAX_SLICE_DEPTH };
+	writer.messages = (struct message_tracks){ &writer.perfetto, job };
 	if (job->timed)
 		states_read(job->input, &writer.log);
 	writer.gap_tracks = xcalloc(config->nr_streams + config->nr_sinks, sizeof(uint32_t));
@@ -308,6 +321,7 @@ int export_perfetto(struct export_job *job)
 	free(writer.gap_tracks);
 	free(writer.threads);
 	inlined_slices_clear(&writer.inlined);
+	message_tracks_clear(&writer.messages);
 	sched_log_clear(&writer.log);
 	perfetto_clear(&writer.perfetto);
 	return err;
