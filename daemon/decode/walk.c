@@ -36,6 +36,8 @@ static void choose_view(struct walk *walk)
 				   1 :
 				   chunk_strobe_divisor(walk->chunk, walk->cursor.tid);
 
+	if (options->execs)
+		exec_marks_narrow(&options->execs[stream->number], stream->base + walk->at, &exec);
 	walk->unselected = options->selects &&
 			   !options->selects(options->context, walk->cursor.tid, rough_time(walk));
 	walk->strobed = divisor > 1;

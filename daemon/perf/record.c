@@ -97,7 +97,8 @@ enum gap_cause perf_aux_gap_before(const struct perf_aux *aux)
 	/* An ETR, ETF or ETB keeps the newest bytes.  A TRBE stops, and keeps the oldest. */
 	if (aux->flags & PERF_AUX_FLAG_TRUNCATED && aux->size && !(aux->flags & AUX_FLAG_RAW))
 		return GAP_WRAP;
-	return aux->flags & AUX_FLAG_PARTIAL ? GAP_SINK_STOP : NO_GAP;
+	return aux->flags & AUX_FLAG_PARTIAL && !(aux->flags & AUX_FLAG_RAW) ? GAP_SINK_STOP :
+									       NO_GAP;
 }
 
 enum gap_cause perf_aux_gap_after(const struct perf_aux *aux)
@@ -105,5 +106,8 @@ enum gap_cause perf_aux_gap_after(const struct perf_aux *aux)
 	/* The kernel disables an event whose record was truncated, until its owner enables it. */
 	if (aux->flags & PERF_AUX_FLAG_TRUNCATED)
 		return aux->flags & AUX_FLAG_RAW ? GAP_RING_FULL : GAP_SINK_STOP;
+	/* The TRBE driver may report a stop at the limit as either of these. */
+	if (aux->flags & AUX_FLAG_PARTIAL && aux->flags & AUX_FLAG_RAW)
+		return GAP_SINK_STOP;
 	return aux->flags & AUX_FLAG_COLLISION ? GAP_SINK_STOP : NO_GAP;
 }

@@ -81,14 +81,34 @@ static struct image *unpack_patch(struct snapshot_reader *reader, struct image *
 	return image;
 }
 
+/* Takes @fd, unless that is a failure.  NULL unless the file has the entry's build ID. */
+static struct image *same_build(int fd, json_t *entry)
+{
+	const char *name = json_get_text(entry, "name"), *id = json_get_text(entry, "build_id");
+	CLEANUP(image_put) struct image *image = fd < 0 ? NULL : image_from_fd(fd, name);
+
+	return image && !strcmp(image_build_id(image), id) ? TAKE(image) : NULL;
+}
+
 /* A file that the snapshot lacks, or has only an excerpt of, may be under --symfs. */
 static struct image *find_elsewhere(const struct input *input, json_t *entry)
 {
 	const char *name = json_get_text(entry, "name"), *id = json_get_text(entry, "build_id");
-	int fd = input->symfs && *id ? file_open_inside(input->symfs, name) : -1;
-	CLEANUP(image_put) struct image *image = fd < 0 ? NULL : image_from_fd(fd, name);
 
-	return image && !strcmp(image_build_id(image), id) ? TAKE(image) : NULL;
+	if (!input->symfs || !*id)
+		return NULL;
+	return same_build(file_open_inside(input->symfs, name), entry) ?:
+		       same_build(symfs_top_open_id(input->symfs_top, id), entry);
+}
+
+/* Only a file with a build ID can be found elsewhere. */
+static struct image *not_stored(json_t *entry, const char *why)
+{
+	bool findable = *json_get_text(entry, "build_id") && !strstr(why, "--symfs");
+	CLEANUP(free)
+	char *text = xasprintf("%s%s", why, findable ? "; --symfs DIR can supply it" : "");
+
+	return image_absent(json_get_text(entry, "name"), text);
 }
 
 /* The file under --symfs may have been stripped of what the excerpt has. */
@@ -159,7 +179,7 @@ static struct image *read_image(struct snapshot_reader *reader, json_t *entry)
 	if (!image && stored)
 		quality_warn(&reader->input->quality, "no code for %s: %s", name, why);
 	if (!image)
-		return image_absent(name, why);
+		return not_stored(entry, why);
 
 	read_debug(reader, entry, image);
 	image_supply_debug(image, reader->input->symfs, name);
