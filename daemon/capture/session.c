@@ -324,6 +324,10 @@ int session_read(struct session *session, record_handler handler, void *context)
 		find_untraced(session, got > 0 ? &record : NULL);
 	if (got == -ENODATA)
 		refresh_kernel(session, true);
+	if (got == -ENODATA && session->command) {
+		sideband_finish(session->sideband);
+		sideband_take_warnings(session->sideband, &session->quality);
+	}
 	for (size_t i = 0; i < session->undelivered.count; i++)
 		handler(context, &session->undelivered.records[i]);
 	record_list_clear(&session->undelivered);

@@ -5,6 +5,9 @@
 #include "decode/etm4/runs.h"
 
 #define MIN_BLOCKS 64
+/* For a short piece of JIT code, of which there may be very many. */
+#define SHORT_REGION 256
+#define SHORT_MIN_BLOCKS 8
 
 /* The index has a table for each page of code that ran, with a list of blocks for each span in it. */
 #define INDEX_PAGE 4096
@@ -17,6 +20,13 @@ struct index_page {
 static size_t index_size(const struct region *region)
 {
 	return region->key.size / INDEX_PAGE + 1;
+}
+
+/* Only as much of it as the region can use. */
+static size_t index_page_size(const struct region *region)
+{
+	return MIN(sizeof(struct index_page),
+		   (region->key.size / INDEX_SPAN + 1) * sizeof(uint32_t));
 }
 
 struct region *region_new(struct image *image, const struct region_key *key,
@@ -38,9 +48,9 @@ struct region *region_new(struct image *image, const struct region_key *key,
 	region->cuts_runs = options->needs.wants_runs && key->group != GROUP_UNSELECTED &&
 			    options->needs.wants_runs(options->context, region->image);
 	region->nr_blocks = FIRST_BLOCK;
-	region->max_blocks = MIN_BLOCKS;
-	region->blocks = xcalloc(MIN_BLOCKS, sizeof(*region->blocks));
-	region->older = xcalloc(MIN_BLOCKS, sizeof(*region->older));
+	region->max_blocks = key->size < SHORT_REGION ? SHORT_MIN_BLOCKS : MIN_BLOCKS;
+	region->blocks = xcalloc(region->max_blocks, sizeof(*region->blocks));
+	region->older = xcalloc(region->max_blocks, sizeof(*region->older));
 	region->index = xcalloc(index_size(region), sizeof(*region->index));
 	return region;
 }
@@ -67,7 +77,7 @@ size_t region_memory(const struct region *region)
 
 	return sizeof(*region) + region->max_blocks * each +
 	       index_size(region) * sizeof(*region->index) +
-	       region->nr_index_pages * sizeof(**region->index) +
+	       region->nr_index_pages * index_page_size(region) +
 	       region->nr_cuts * (sizeof(*region->cuts) + sizeof(*region->sole_calls)) +
 	       (region->runs ? runs_memory(region->runs) : 0);
 }
@@ -78,7 +88,7 @@ static inline uint32_t *list_at(struct region *region, uint32_t start)
 	struct index_page **page = &region->index[start / INDEX_PAGE];
 
 	if (unlikely(!*page)) {
-		*page = xcalloc(1, sizeof(**page));
+		*page = xcalloc(1, index_page_size(region));
 		region->nr_index_pages++;
 	}
 	return &(*page)->newest[start % INDEX_PAGE / INDEX_SPAN];

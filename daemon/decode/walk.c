@@ -143,6 +143,8 @@ void walk_flush(struct walk *walk)
 	flush_thread_count(walk);
 	python_close(walk);
 	walk_deliver_events(walk);
+	if (walk->near_jit_change && cursor_synced(&walk->cursor))
+		barriers_catch_up(walk);
 	if (walk->view->has_transient)
 		view_forget_transient(walk->view);
 }
@@ -171,13 +173,31 @@ static void narrow(struct walk *walk, struct exec_context *exec)
 	exec->until_ns = MIN(exec->until_ns, walk->until_ns);
 }
 
+/* After narrow().  Clears *@is_final if bytes that have yet to come may decide. */
+static enum lookup find_by_time(struct walk *walk, struct exec_context *exec, uint64_t address,
+				struct mapping *mapping, bool *is_final)
+{
+	struct addr_spaces *spaces = walk->setting->spaces;
+	enum lookup lookup = addr_spaces_enter(spaces, exec, address, mapping);
+
+	if (!addr_spaces_have_jit(spaces) || !walk->stream->etm4 ||
+	    walk->stream->etm_config.speculates)
+		return lookup;
+	walk->near_jit_change |= lookup == LOOKUP_FOUND && image_is_jit(mapping->image);
+	if (lookup != LOOKUP_AMBIGUOUS)
+		return lookup;
+	walk->near_jit_change = true;
+	*is_final &= barriers_narrow(walk, exec);
+	return exec->own_until_ns ? addr_spaces_enter(spaces, exec, address, mapping) : lookup;
+}
+
 const struct window *walk_find_window(struct walk *walk, uint64_t address)
 {
 	const struct window *window = view_find(walk->view, address);
 	struct exec_context exec = walk->view->exec;
 	struct mapping mapping;
 	enum lookup lookup;
-	bool transient;
+	bool transient, is_final = true;
 
 	if (window)
 		return window;
@@ -186,11 +206,12 @@ const struct window *walk_find_window(struct walk *walk, uint64_t address)
 		    walk->chunk->end_ticks;
 	if (transient) {
 		narrow(walk, &exec);
+		is_final = walk->has_next_time;
 		if (exec.from_ns <= exec.until_ns)
-			lookup = addr_spaces_enter(walk->setting->spaces, &exec, address, &mapping);
+			lookup = find_by_time(walk, &exec, address, &mapping, &is_final);
 	}
 	if (lookup != LOOKUP_FOUND) {
-		walk->needs_time = transient && lookup == LOOKUP_AMBIGUOUS && !walk->has_next_time;
+		walk->needs_time = lookup == LOOKUP_AMBIGUOUS && !is_final;
 		return NULL;
 	}
 	if (walk->unselected)
@@ -412,8 +433,22 @@ void walk_bad(struct walk *walk)
 	walk_break(walk, GAP_BAD_TRACE);
 }
 
+/* The inner loops do not keep the place of an indirect branch. */
+static void distrust_jit_code(struct walk *walk)
+{
+	const struct cursor *cursor = &walk->cursor;
+	bool is_after = cursor->pc_state == PC_INDIRECT;
+	uint64_t address = is_after ? cursor->last.address : cursor->pc;
+	const struct window *window = view_find(walk->view, address);
+
+	if (window && image_is_jit(window->region->image) && !cursor->opencsd &&
+	    (!is_after || address + cursor->last.size == cursor->pc))
+		addr_spaces_distrust(walk->setting->spaces, &walk->view->exec, address);
+}
+
 bool walk_code_mismatch(struct walk *walk)
 {
+	distrust_jit_code(walk);
 	walk_notice(walk, NOTICE_CODE_MISMATCH);
 	if (!walk_tolerates_mismatch(walk))
 		return true;

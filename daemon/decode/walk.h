@@ -6,6 +6,7 @@
 #ifndef CSMON_DECODE_WALK_H
 #define CSMON_DECODE_WALK_H
 
+#include "decode/etm4/barriers.h"
 #include "decode/notice.h"
 #include "decode/python/calls.h"
 #include "decode/queue.h"
@@ -68,6 +69,8 @@ struct cursor {
 
 	uint64_t ticks;
 	uint64_t time_ns; /* of the last timestamp; 0 if unknown */
+
+	struct barrier_scan barriers; /* only near a change of JIT code */
 
 	uint32_t threshold;
 	/* The range to which the next cycle count belongs; ->size is 0 if there is none. */
@@ -155,6 +158,7 @@ struct walk {
 	/* The time around @at, for mappings that are ambiguous over the chunk's span. */
 	bool narrowed, has_next_time;
 	uint64_t from_ns, until_ns;
+	bool near_jit_change;
 
 	/* The result. */
 	struct stream_counts counts;

@@ -16,6 +16,7 @@
 #define LIMIT_JIT_PIECES 4000000 /* that one process has named */
 #define LIMIT_JIT_PIECE (64 * MIB) /* bytes of code */
 #define LIMIT_JIT_NAME 4096 /* bytes; a longer name is cut */
+#define LIMIT_JIT_FILE (2 * GIB) /* of a snapshot */
 #define LIMIT_PERF_MAP (256 * MIB)
 #define LIMIT_PERF_MAP_LINE (64 * KIB)
 #define LIMIT_JITDUMP (4 * GIB)

@@ -147,6 +147,15 @@ static bool open_file(struct search *search)
 	       open_by_path(search, xstrdup(mmap->file->path));
 }
 
+int image_cache_open(const struct record *mmap)
+{
+	struct search search = { mmap, -1 };
+
+	open_file(&search);
+	free(search.path);
+	return search.fd;
+}
+
 static bool is_full(const struct image_cache *cache)
 {
 	struct rlimit files = { RLIM_INFINITY };
@@ -321,6 +330,13 @@ static struct image *vdso_image(struct image_cache *cache, const struct record *
 	return image_get(cache->vdso);
 }
 
+/* Shared anonymous memory has an inode, and one of these names. */
+static bool is_file(const struct mapped_file *file)
+{
+	return file->inode && *file->path == '/' && strcmp(file->path, "/dev/zero" DELETED) != 0 &&
+	       strncmp(file->path, "/SYSV", strlen("/SYSV")) != 0;
+}
+
 struct mapping image_cache_mapping(struct image_cache *cache, const struct record *mmap)
 {
 	struct mapping mapping = { mmap->start, mmap->end, mmap->offset };
@@ -328,7 +344,7 @@ struct mapping image_cache_mapping(struct image_cache *cache, const struct recor
 	if (!strcmp(mmap->file->path, "[vdso]")) {
 		mapping.image = vdso_image(cache, mmap);
 		mapping.offset = 0;
-	} else if (mmap->file->inode && *mmap->file->path == '/') {
+	} else if (is_file(mmap->file)) {
 		mapping.image = file_image(cache, mmap);
 		keeper_mark(mapping.image, now_ns());
 	} else {

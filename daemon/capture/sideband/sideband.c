@@ -11,6 +11,7 @@
 #include "process/process.h"
 #include "perf/sideband.h"
 #include "capture/isolated.h"
+#include "capture/jit/follower.h"
 #include "capture/sideband/image-cache.h"
 #include "capture/sideband/patrol.h"
 #include "capture/sideband/setuid.h"
@@ -23,6 +24,7 @@ struct sideband {
 	struct image_cache cache;
 	struct writable *writable;
 	struct patrol *patrol;
+	struct jit_follower *jit;
 	record_handler handler;
 	void *context;
 	int32_t root;
@@ -58,6 +60,7 @@ static int emit(struct sideband *sideband, const struct record *record)
 	} else {
 		err = addr_spaces_apply(sideband->spaces, record, NULL);
 	}
+	jit_follower_note(sideband->jit, record, mapping.image);
 	image_put(mapping.image);
 	patrol_note(sideband->patrol, record);
 	sideband->handler(sideband->context, record);
@@ -237,6 +240,16 @@ static int start_patrol(struct sideband *sideband)
 	return err;
 }
 
+static int start_jit(struct sideband *sideband)
+{
+	struct epoll_event event = { .events = EPOLLIN | EPOLLET };
+
+	sideband->jit = jit_follower_new(sideband->spaces);
+	if (epoll_ctl(sideband->epoll, EPOLL_CTL_ADD, jit_follower_fd(sideband->jit), &event))
+		return fail_errno("cannot wait for readers of JIT code: %m");
+	return 0;
+}
+
 /* Clears the events of the rings too. */
 static bool patrol_is_due(const struct sideband *sideband)
 {
@@ -307,6 +320,7 @@ unsigned int sideband_drain(struct sideband *sideband, bool power_changed)
 		proc_each_process(add_process, &scan);
 		free(scan.followed);
 	}
+	jit_follower_advance(sideband->jit, sideband->drained_ns);
 	return lost + (patrol_due && patrol_step(sideband->patrol, now));
 }
 
@@ -327,7 +341,7 @@ int sideband_open(struct addr_spaces *spaces, int32_t root, record_handler handl
 	made->epoll = epoll_create1(EPOLL_CLOEXEC);
 	made->writable = writable_new(spaces);
 	isolated_cpus(&made->isolated);
-	err = start_patrol(made);
+	err = start_patrol(made) ?: start_jit(made);
 	for (int i = 0; i < made->nr_rings; i++) {
 		made->rings[i].fd = -1;
 		err = err ?: open_ring(made, i);
@@ -355,6 +369,7 @@ void sideband_close(struct sideband *sideband)
 		perf_ring_close(&sideband->rings[i]);
 	setuid_clear(&sideband->setuid);
 	patrol_stop(sideband->patrol);
+	jit_follower_free(sideband->jit);
 	writable_free(sideband->writable);
 	cleanup_close(&sideband->epoll);
 	image_cache_clear(&sideband->cache);
@@ -376,6 +391,12 @@ struct record_list *sideband_setuid_execs(struct sideband *sideband)
 void sideband_take_warnings(struct sideband *sideband, struct quality *quality)
 {
 	patrol_take_warnings(sideband->patrol, quality);
+	jit_follower_take_warnings(sideband->jit, quality);
+}
+
+void sideband_finish(struct sideband *sideband)
+{
+	jit_follower_flush(sideband->jit);
 }
 
 void sideband_forget(struct sideband *sideband, uint64_t time_ns)

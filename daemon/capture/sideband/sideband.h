@@ -26,7 +26,9 @@ int sideband_fd(const struct sideband *sideband);
 unsigned int sideband_drain(struct sideband *sideband, bool power_changed);
 /* The execs that gained privileges, as in struct setuid_filter.  The caller clears the list. */
 struct record_list *sideband_setuid_execs(struct sideband *sideband);
-/* Moves to @quality the warnings that say whose code that was. */
+/* Once a command's trace has ended: waits a moment for the last warnings. */
+void sideband_finish(struct sideband *sideband);
+/* Moves to @quality the warnings that say whose code that was, and which files of JIT code are refused. */
 void sideband_take_warnings(struct sideband *sideband, struct quality *quality);
 /* Drops the processes, mappings and files that ended before @time_ns. */
 void sideband_forget(struct sideband *sideband, uint64_t time_ns);

@@ -24,6 +24,7 @@ static void set_up(void)
 		[JIT_UNFIT] = "it is " MADE_AT_RUN_TIME
 			      ", and what is known of it does not fit the trace",
 		[JIT_NO_ROOM] = "it is " MADE_AT_RUN_TIME ", of which there is too much to keep",
+		[JIT_PRIVATE] = "it is " MADE_AT_RUN_TIME ", and private to its user",
 	};
 	uint64_t memory = (uint64_t)sysconf(_SC_PHYS_PAGES) * getpagesize();
 

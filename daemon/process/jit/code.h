@@ -24,7 +24,7 @@ enum jit_layer {
 };
 
 /* Why code is not known. */
-enum jit_doubt { JIT_GONE, JIT_CHANGED, JIT_UNFIT, JIT_NO_ROOM, JIT_DOUBTS };
+enum jit_doubt { JIT_GONE, JIT_CHANGED, JIT_UNFIT, JIT_NO_ROOM, JIT_PRIVATE, JIT_DOUBTS };
 
 struct jit_page {
 	uint64_t address;
@@ -52,7 +52,6 @@ struct jit_code {
 	/* These are atomic. */
 	struct lifetime life; /* from an exec or fork to the next exec or the exit */
 	bool python; /* it has CPython's trampolines */
-	bool has_late; /* code was declared after trace had run into it */
 	uint64_t forget_ns; /* no trace from before this is left */
 	unsigned int refs, nr_copies; /* the second counts references from copied address spaces */
 

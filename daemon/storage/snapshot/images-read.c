@@ -10,8 +10,6 @@
 #include "symbols/symbols.h"
 #include "symbols/trim.h"
 
-#define PRIVATE_ADVICE "run this as root, on a snapshot that root has taken or copied"
-
 /* NULL if there is no such file, or after noting why it cannot be used.  Then it may set *@why. */
 static struct image *open_file(struct snapshot_reader *reader, json_t *entry, const char *key,
 			       const char **why)

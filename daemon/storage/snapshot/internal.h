@@ -20,6 +20,8 @@
 #define PROCESSES_NAME "processes.jsonl"
 #define SCHED_NAME "sched.bin"
 
+#define PRIVATE_ADVICE "run this as root, on a snapshot that root has taken or copied"
+
 #define SCHED_RECENT_SITES 113
 #define TID_LIMIT (1 << 22) /* Linux's PID_MAX_LIMIT */
 
@@ -76,6 +78,8 @@ struct snapshot_writer {
 	struct analysis code_marker;
 	const struct atomic_dir *written_to; /* NULL unless a late scan is allowed */
 	struct stored_image *images;
+	uint64_t jit_generation; /* of the pages that the scan has entered */
+	unsigned int nr_jit_files;
 
 	unsigned int *runs; /* the sink of each gap-free run */
 	size_t nr_runs;
@@ -165,7 +169,7 @@ int stored_file_open(struct snapshot_reader *reader, json_t *described, const ch
 
 /* scan.c */
 int scan_start(struct snapshot_writer *writer);
-/* Scans the trace that is in ->written_to. */
+/* Scans the trace that is in ->written_to, in place of any scan so far. */
 int scan_written(struct snapshot_writer *writer);
 
 /* processes.c */

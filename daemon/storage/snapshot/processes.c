@@ -5,6 +5,7 @@
 #include "util/file.h"
 #include "util/limits.h"
 #include "util/log.h"
+#include "storage/jit/stored.h"
 #include "storage/snapshot/line-writer.h"
 
 /*
@@ -185,6 +186,8 @@ static int write_processes(struct snapshot_writer *writer, struct map_heirs *hei
 
 		if (!object)
 			continue;
+		if (process_is_stored(writer, p))
+			more.err = stored_jit_write(writer, p, object);
 		items += 1 + json_array_size(json_object_get(object, "threads")) +
 			 json_array_size(json_object_get(object, "mappings"));
 		if (items <= MANIFEST_ITEMS)
@@ -334,6 +337,7 @@ static int read_process(struct snapshot_reader *reader, const struct shared_tabl
 			return err;
 	}
 	comm_from_json(process->comm, entry);
+	stored_jit_read(reader, entry, process);
 	err = read_base(shared, entry, process->maps);
 	process->has_code = process->maps->base.table;
 	return err ?: read_regions(reader, mappings, process);

@@ -4,6 +4,7 @@
 
 #include "util/file.h"
 #include "util/log.h"
+#include "process/jit/code.h"
 
 #define SCAN_CACHE (32 * MIB)
 
@@ -12,8 +13,9 @@ static void mark_code(struct analysis *analysis, const struct block_count *block
 	struct snapshot_writer *writer = container_of(analysis, struct snapshot_writer,
 						      code_marker);
 
-	ranges_add(&stored_image(writer, block->image)->ran, block->offset,
-		   block->offset + block->size);
+	if (!image_is_jit(block->image))
+		ranges_add(&stored_image(writer, block->image)->ran, block->offset,
+			   block->offset + block->size);
 }
 
 /* The pipeline's own lookups mark the processes and mappings that the trace refers to as used. */
@@ -23,6 +25,8 @@ int scan_start(struct snapshot_writer *writer)
 	const struct pipeline_options options = { .cache_limit = SCAN_CACHE,
 						  .counts_interrupted = true };
 
+	pipeline_free(writer->reference_scan);
+	writer->jit_generation = jit_generation();
 	writer->code_marker.ops = &ops;
 	writer->reference_scan = pipeline_new();
 	pipeline_add(writer->reference_scan, &writer->code_marker);

@@ -6,6 +6,7 @@
 #include "util/file.h"
 #include "util/limits.h"
 #include "util/log.h"
+#include "storage/jit/stored.h"
 
 int snapshot_begin(struct dir_writer *out, const struct trace_config *config,
 		   struct addr_spaces *spaces, bool reference_scan, struct snapshot_writer **writer)
@@ -44,6 +45,12 @@ static int add_untraced(struct snapshot_writer *writer, const struct record *rec
 	return 0;
 }
 
+/* JIT code is read only where trace has entered it, and must be read while its process lives. */
+static bool scans_twice(const struct snapshot_writer *writer)
+{
+	return writer->written_to && addr_spaces_have_jit(writer->spaces);
+}
+
 int snapshot_add(struct snapshot_writer *writer, const struct record *record)
 {
 	const struct chunk *chunk = record_chunk(record);
@@ -52,6 +59,8 @@ int snapshot_add(struct snapshot_writer *writer, const struct record *record)
 		return sched_add(writer, record);
 	if (record->kind == RECORD_UNTRACED)
 		return add_untraced(writer, record);
+	if (!writer->reference_scan && scans_twice(writer) && scan_start(writer))
+		return -EIO;
 	if (writer->reference_scan)
 		pipeline_push(writer->reference_scan, record);
 	if (chunk)
@@ -168,8 +177,13 @@ int snapshot_finish(struct snapshot_writer *writer, const struct trigger *trigge
 	struct thread_info thread;
 	int err = cutter_end_trace(writer->cutter);
 
-	if (!err && !writer->reference_scan && writer->written_to)
+	if (!err && scans_twice(writer)) {
+		/* A runtime may have kept records in a buffer until it ended. */
+		stored_jit_settle(writer);
+		err = scan_written(writer);
+	} else if (!err && !writer->reference_scan && writer->written_to) {
 		err = scan_if_large(writer, trigger);
+	}
 	if (err)
 		return err;
 	if (writer->reference_scan)
@@ -177,6 +191,7 @@ int snapshot_finish(struct snapshot_writer *writer, const struct trigger *trigge
 	/* This marks its process as used: a watched thread may have left only scheduling records. */
 	if (trigger->tid)
 		addr_spaces_thread(writer->spaces, trigger->tid, trigger->start_ns, &thread);
+	stored_jit_settle(writer);
 	config_to_json(&writer->config, manifest);
 	err = processes_to_json(writer, manifest);
 	err = err ?: images_write(writer, trigger, manifest);
