@@ -25,6 +25,7 @@ void exec_marks_sort(struct exec_marks *marks)
 {
 	if (!marks->count)
 		return;
+	qsort(marks->by_position, marks->count, sizeof(struct exec_mark), position_order);
 	marks->by_thread = xrealloc(marks->by_thread, marks->count, sizeof(struct exec_mark));
 	memcpy(marks->by_thread, marks->by_position, marks->count * sizeof(struct exec_mark));
 	qsort(marks->by_thread, marks->count, sizeof(struct exec_mark), thread_order);

@@ -20,7 +20,7 @@ struct exec_marks {
 	size_t count;
 };
 
-/* Marks come in order of position, and exec_marks_sort() after the last. */
+/* exec_marks_sort() comes after the last. */
 void exec_marks_add(struct exec_marks *marks, const struct exec_mark *mark);
 void exec_marks_sort(struct exec_marks *marks);
 void exec_marks_clear(struct exec_marks *marks);

@@ -121,6 +121,7 @@ void input_close(struct input *input)
 	for (size_t i = 0; input->execs && i < input->config.nr_streams; i++)
 		exec_marks_clear(&input->execs[i]);
 	free(input->execs);
+	free(input->unplaced_exec);
 	free(input->why_empty);
 	symfs_top_free(input->symfs_top);
 	trace_config_clear(&input->config);
@@ -213,10 +214,13 @@ int input_analyse(struct input *input, struct pipeline *pipeline,
 {
 	struct quality *quality = pipeline_quality(pipeline);
 	CLEANUP(free) char *why = NULL;
+	struct pipeline_options all = *options;
 	struct record record;
-	int err = input_rewind(input);
+	int err = input->ops->find_execs ? input->ops->find_execs(input) : 0;
 
-	err = err ?: pipeline_start(pipeline, &input->config, input->spaces, options);
+	all.execs = input->execs;
+	err = err ?: input_rewind(input);
+	err = err ?: pipeline_start(pipeline, &input->config, input->spaces, &all);
 	if (err)
 		return err;
 	while ((err = input_read(input, &record)) > 0) {
@@ -226,6 +230,8 @@ int input_analyse(struct input *input, struct pipeline *pipeline,
 	why = xstrdup(failure());
 	pipeline_finish(pipeline);
 	quality_merge(quality, &input->quality);
+	if (input->unplaced_exec && quality->totals.missing_image)
+		quality_warn(quality, "%s", input->unplaced_exec);
 	if (asks_for_whole(input, options->selection))
 		quality->whole_pid = 0;
 	quality->incomplete |= !!err;

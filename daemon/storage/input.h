@@ -21,6 +21,8 @@ struct input_ops {
 	void (*close)(void *reader);
 	/* As read(), for the side-band in order of time.  NULL if the format has none. */
 	int (*read_sideband)(struct input *input, struct record *record);
+	/* Before an analysis, where only the trace can show when an exec came.  May be NULL. */
+	int (*find_execs)(struct input *input);
 };
 
 /* Code that the user names: an ELF file, or a copy of memory. */
@@ -57,7 +59,10 @@ struct input {
 	char *why_empty; /* a flaw that it has found and that may leave nothing to decode, or NULL */
 	const char *code_advice; /* how to supply code at an address where it has none, or NULL */
 	bool lists_only; /* a bare dump with no image: it has streams and packets, but no code */
-	bool untimed_execs; /* only the trace itself can show where a program replaced another */
+
+	/* These are from its find_execs(). */
+	struct exec_marks *execs; /* NULL, or one for each stream */
+	char *unplaced_exec; /* NULL, or a warning for when code is missing */
 
 	struct quality quality; /* it may add warnings at any time */
 
@@ -65,7 +70,6 @@ struct input {
 	struct chunk *next_chunk;
 	struct record next_sideband;
 	bool has_sideband, chunks_ended, sideband_ended;
-	struct exec_marks *execs; /* for each stream, once @untimed_execs have been looked for */
 };
 
 /* Detects the kind of input from its content.  Both strings must outlive it. */

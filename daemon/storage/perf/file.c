@@ -2,6 +2,7 @@
 #include "storage/perf/file.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <zstd.h>
@@ -13,6 +14,8 @@
 #define WINDOW_SIZE (2 * (size_t)PERF_REC_MAX_SIZE)
 #define MAX_ATTRS 4096
 /* Real recordings shrink some tens of times. */
+#define MAX_NAME_FEATURE 256
+#define PERF_REC_FEATURE 80 /* in pipe mode: its number, and then its section */
 #define MAX_COMPRESSION 500
 
 struct event_id {
@@ -169,6 +172,16 @@ static uint64_t sample_type_of(struct walker *w, const struct perf_record *recor
 	return found ? found->sample_type : w->sample_type;
 }
 
+/* These features are a length and a string. */
+static void take_feature(struct perf_walk *walk, uint64_t feature, struct fields body)
+{
+	char *to = feature == FEATURE_HOSTNAME ? walk->hostname : walk->release;
+
+	fields_u32(&body);
+	if (feature == FEATURE_HOSTNAME || feature == FEATURE_OSRELEASE)
+		snprintf(to, sizeof(walk->release), "%s", fields_text(&body));
+}
+
 static int visit(struct walker *w, struct perf_record *record, const struct perf_section *payload)
 {
 	int err;
@@ -182,6 +195,12 @@ static int visit(struct walker *w, struct perf_record *record, const struct perf
 		perf_record_identify(&probe, sample_type_of(w, record));
 		if (!probe.body.overrun)
 			*record = probe;
+	}
+	if (record->type == PERF_REC_FEATURE) {
+		struct fields body = record->body;
+		uint64_t feature = fields_u64(&body);
+
+		take_feature(w->walk, feature, body);
 	}
 	if (record->type == PERF_REC_ATTR)
 		err = take_attr(w, &record->body);
@@ -295,6 +314,16 @@ static uint64_t end_of(const struct perf_section *section)
 	return section->offset + MIN(section->size, UINT64_MAX - section->offset);
 }
 
+static int read_name(struct walker *w, unsigned int feature, const struct perf_section *section)
+{
+	struct fields body = { .left = MIN(section->size, MAX_NAME_FEATURE) };
+	int err = peek(w, section->offset, body.left, &body.at);
+
+	if (!err)
+		take_feature(w->walk, feature, body);
+	return err;
+}
+
 static int walk_features(struct walker *w, const struct perf_file_header *header)
 {
 	uint64_t at = end_of(&header->data);
@@ -308,6 +337,8 @@ static int walk_features(struct walker *w, const struct perf_file_header *header
 		err = copy_out(w, at, &section, sizeof(section));
 		if (!err && bit == FEATURE_BUILD_ID)
 			err = walk_records(w, section.offset, end_of(&section), PERF_REC_BUILD_ID);
+		if (!err && (bit == FEATURE_HOSTNAME || bit == FEATURE_OSRELEASE))
+			err = read_name(w, bit, &section);
 		if (err || !in_file(w, section.offset, section.size))
 			return err ?: -ENODATA;
 		at += sizeof(section);

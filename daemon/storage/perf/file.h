@@ -24,7 +24,13 @@ struct perf_file_header {
 	uint64_t features[4];
 };
 
-enum { FEATURE_BUILD_ID = 2, FEATURE_ARCH = 6, FEATURE_AUXTRACE = 18 };
+enum {
+	FEATURE_BUILD_ID = 2,
+	FEATURE_HOSTNAME,
+	FEATURE_OSRELEASE,
+	FEATURE_ARCH = 6,
+	FEATURE_AUXTRACE = 18
+};
 
 /* The body of PERF_REC_AUXTRACE: @size bytes of an AUX ring, from its @offset, follow the record. */
 struct perf_auxtrace {
@@ -49,6 +55,7 @@ struct perf_walk {
 	/* Results. */
 	bool timed; /* every event stamps its records with the time */
 	bool cut; /* the file ends early; the records before that point were visited */
+	char hostname[65], release[65]; /* of the machine that recorded; "" if unknown */
 };
 
 /* Fails if a record is damaged, which includes one that @visit finds too short. */

@@ -1,23 +1,26 @@
 // SPDX-License-Identifier: MIT
 #include "storage/perf/images.h"
 
-#include <gelf.h>
 #include <inttypes.h>
+#include <link.h>
 #include <string.h>
+#include <sys/auxv.h>
 #include <unistd.h>
 
 #include "util/file.h"
 #include "util/limits.h"
 #include "util/log.h"
 #include "symbols/debug.h"
-#include "symbols/symbols.h"
+#include "symbols/internal.h"
 #include "perf/record.h"
+#include "storage/perf/module.h"
 
 #define ID_DIGITS (2 * (size_t)BUILD_ID_BYTES)
 #define MAX_SEGMENTS 256
 
 struct search {
 	const char *name, *build_id;
+	bool is_module;
 	struct image *found;
 	const char *rejected; /* what was wrong with the last file that was there */
 };
@@ -40,20 +43,41 @@ static bool is_arm_code(struct image *image)
 	       (header.e_machine == EM_AARCH64 || header.e_machine == EM_ARM);
 }
 
-static void try_file(struct search *search, const char *root, const char *path)
+/* Takes the reference to @image, which may be NULL. */
+static void try_image(struct search *search, struct image *image)
 {
-	CLEANUP(image_put) struct image *image = NULL;
-	int fd = search->found || !root ? -1 : file_open_inside(root, path);
-
-	if (fd < 0)
-		return;
-	image = image_from_fd(fd, search->name);
-	if (!is_arm_code(image))
+	if (!image)
+		search->rejected = "is damaged";
+	else if (!is_arm_code(image))
 		search->rejected = "is not Arm code";
 	else if (*search->build_id && !same_id(search->build_id, image_build_id(image)))
 		search->rejected = "has another build ID";
 	else
-		search->found = TAKE(image);
+		search->found = image_get(image);
+	image_put(image);
+}
+
+/* Takes @fd, unless that is a failure. */
+static void try_fd(struct search *search, int fd)
+{
+	if (fd >= 0)
+		try_image(search, search->is_module ? module_file_open(fd, search->name) :
+						      image_from_fd(fd, search->name));
+}
+
+static void try_file(struct search *search, const char *root, const char *path)
+{
+	if (!search->found && root)
+		try_fd(search, file_open_inside(root, path));
+}
+
+/* @path may be NULL. */
+static void try_top(struct search *search, struct symfs_top *top, const char *path)
+{
+	if (!search->found && path)
+		try_fd(search, symfs_top_open_name(top, path));
+	if (!search->found)
+		try_fd(search, symfs_top_open_id(top, search->build_id));
 }
 
 /* Today perf's cache has a directory for each ID; once it had the file itself. */
@@ -79,6 +103,7 @@ static struct image *find(struct input *input, struct search *search, const char
 	try_cache(search, input->symfs);
 	if (path)
 		try_file(search, input->symfs, path);
+	try_top(search, input->symfs_top, path);
 	try_cache(search, cache);
 	if (path && (*search->build_id || !input->symfs))
 		try_file(search, "/", path);
@@ -91,28 +116,67 @@ static struct image *find(struct input *input, struct search *search, const char
 	return search->found;
 }
 
-static struct image *not_found(const struct search *search)
+static struct image *not_found(const struct search *search, const char *fix)
 {
 	const char *id = search->build_id;
 	CLEANUP(free)
-	char *why = xasprintf("%s%s%s%s; give --symfs the board's root file system%s",
-			      *id ? "no file has build ID " :
-				    "the recording has no build ID for it",
-			      id, search->rejected ? ", and the one found " : "",
-			      search->rejected ?: "", *id ? " or its ~/.debug" : "");
+	char *why = xasprintf(
+		"%s%s%s%s; %s",
+		*id ? "no file has build ID " : "the recording has no build ID for it", id,
+		search->rejected ? ", and the one found " : "", search->rejected ?: "", fix);
 
 	return image_absent(search->name, why);
 }
 
-struct image *perf_image_find(struct input *input, const char *path, const char *build_id)
+/* The section headers are last in it. */
+static struct image *own_vdso(void)
+{
+	const ElfW(Ehdr) *header = (const void *)getauxval(AT_SYSINFO_EHDR);
+
+	return image_from_memory(
+		header, header->e_shoff + (size_t)header->e_shnum * header->e_shentsize, "[vdso]");
+}
+
+/* With --buildid-mmap, perf neither saves it nor notes its build ID. */
+static struct image *find_vdso(struct input *input, struct search *search, bool is_local)
+{
+	static const char *const names[] = { "vdso", "vdso.so", "[vdso]" };
+
+	find(input, search, NULL);
+	for (size_t i = 0; i < ARRAY_SIZE(names); i++)
+		try_file(search, input->symfs, names[i]);
+	if (!search->found && is_local && getauxval(AT_SYSINFO_EHDR))
+		try_image(search, own_vdso());
+	if (!search->found)
+		return not_found(
+			search,
+			*search->build_id ?
+				"give --symfs the board's ~/.debug" :
+				"decode on the board, or put its vDSO at the top of --symfs as \"vdso\"");
+	if (!*search->build_id && !is_local)
+		quality_warn(
+			&input->quality,
+			"%s has no build ID for the vDSO, so the file that was used may not be "
+			"the one that ran",
+			input->path);
+	return search->found;
+}
+
+struct image *perf_image_find(struct input *input, const char *path, const char *build_id,
+			      bool is_local)
 {
 	struct search search = { path, build_id };
-	bool is_file = path[0] == '/' && path[1] != '/';
 
-	if (!is_file && strcmp(path, "[vdso]") != 0)
+	if (!strcmp(path, "[vdso]"))
+		return find_vdso(input, &search, is_local);
+	if (path[0] != '/' || path[1] == '/')
 		return image_absent(path, "it is in no file, and perf does not save such code");
-	if (!find(input, &search, is_file ? path : NULL))
-		return not_found(&search);
+	if (!find(input, &search, path))
+		return not_found(
+			&search,
+			*build_id ?
+				"give --symfs the board's root file system, its ~/.debug, or a directory with the file" :
+				"give --symfs the board's root file system, or a directory with the file");
 	if (!*build_id)
 		quality_warn(
 			&input->quality,
@@ -122,25 +186,87 @@ struct image *perf_image_find(struct input *input, const char *path, const char 
 	return search.found;
 }
 
+/* perf names a module "[foo_bar]" if it finds no file, which may be foo-bar.ko. */
+static void try_module_names(struct search *search, const struct input *input, const char *path)
+{
+	const char *name = basename(path) + (*path == '[');
+	CLEANUP(free) char *plain = xasprintf("%.*s.ko", (int)strcspn(name, "]."), name);
+
+	try_file(search, input->symfs, plain);
+	for (char *c = plain; (c = strchr(c, '_'));)
+		*c = '-';
+	try_file(search, input->symfs, plain);
+}
+
+struct image *perf_image_find_module(struct input *input, const char *path, const char *build_id)
+{
+	struct search search = { path, build_id, .is_module = true };
+	struct image *code;
+
+	find(input, &search, *path == '/' ? path : NULL);
+	try_module_names(&search, input, path);
+	code = search.found ? module_link(search.found) : NULL;
+	if (search.found && !code)
+		search.rejected = "is no arm64 module";
+	image_put(search.found);
+	if (!code)
+		return not_found(&search,
+				 "record with --kcore, or put its .ko at the top of --symfs");
+	quality_incomplete(&input->quality,
+			   "Linux links and patches a module as it loads it, so counts from a .ko "
+			   "file may be wrong; record with --kcore");
+	return code;
+}
+
+static bool symbol_address(struct image *image, const char *name, uint64_t *address)
+{
+	CLEANUP(elf_end) Elf *elf = image_elf(image);
+	Elf_Scn *section = elf_section_named(elf, ".symtab");
+	Elf_Data *symbols = elf_section_data(section);
+	GElf_Shdr header;
+	GElf_Sym symbol;
+
+	if (!symbols || !gelf_getshdr(section, &header))
+		return false;
+	for (int i = 0; gelf_getsym(symbols, i, &symbol); i++) {
+		*address = symbol.st_value;
+		if (!strcmp(elf_strptr(elf, header.sh_link, symbol.st_name) ?: "", name))
+			return true;
+	}
+	return false;
+}
+
+/* The linker puts _text first, so that needs no symbols. */
+static bool anchor_offset(struct image *image, const char *anchor, uint64_t *offset)
+{
+	struct image *debug = image_own_debug(image);
+	uint64_t address = image_link_base(image);
+
+	if (strcmp(anchor, "_text") != 0 && !symbol_address(image, anchor, &address) &&
+	    !(debug && symbol_address(debug, anchor, &address)))
+		return false;
+	return image_file_offset(image, address, offset);
+}
+
 void perf_image_find_kernel(struct input *input, const char *build_id, const char *anchor,
 			    struct mapping *mapping)
 {
 	struct search search = { "[kernel]", build_id };
-	/* The linker puts _text first.  perf uses _stext only where kallsyms lacks it. */
-	bool placed = *build_id && !strcmp(anchor, "_text");
-	struct image *image = placed ? find(input, &search, "/vmlinux") : NULL;
+	struct image *image = find(input, &search, "/vmlinux");
 
-	if (image && image_file_offset(image, image_link_base(image), &mapping->offset)) {
+	if (image && anchor_offset(image, anchor, &mapping->offset)) {
 		quality_incomplete(&input->quality,
 				   "Linux patches its own code as it runs, so counts from vmlinux "
 				   "may be wrong; record with --kcore");
 		mapping->image = image;
 		return;
 	}
+	if (image)
+		search.rejected = "lacks the symbol at which the recording places it";
 	image_put(image);
 	mapping->offset = 0;
-	mapping->image = image_absent(search.name,
-				      "record with --kcore, or put vmlinux at the top of --symfs");
+	mapping->image = not_found(&search,
+				   "record with --kcore, or put vmlinux at the top of --symfs");
 }
 
 struct kernel_symbol {

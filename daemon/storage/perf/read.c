@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <math.h>
 #include <string.h>
+#include <sys/utsname.h>
 #include <unistd.h>
 
 #include "util/file.h"
@@ -68,13 +69,22 @@ static uint32_t pmu_of(struct fields metadata)
 	return fields_u64(&metadata) >> 32;
 }
 
-static uint32_t strobe_divisor(const struct scan *scan)
+/* That of the cs_etm event; all zeros if there is none. */
+static struct perf_event_attr trace_attr(const struct scan *scan)
 {
 	for (size_t i = 0; i < scan->nr_attrs; i++) {
 		if (scan->attrs[i].type == scan->pmu)
-			return perf_strobe_divisor(&scan->attrs[i], &scan->input->quality);
+			return scan->attrs[i];
 	}
-	return 1;
+	return (struct perf_event_attr){ 0 };
+}
+
+static bool is_local(const struct perf_walk *walk)
+{
+	struct utsname here;
+
+	return !uname(&here) && !strcmp(here.release, walk->release) &&
+	       !strcmp(here.nodename, walk->hostname);
 }
 
 static int parse_units(struct scan *scan, struct perf_record *record)
@@ -350,6 +360,19 @@ static int read_sideband(struct input *input, struct record *record)
 	return recorded_sideband_read(&((struct reader *)input->reader)->sideband, record);
 }
 
+static int find_execs(struct input *input)
+{
+	struct recorded_sideband *sideband = &((struct reader *)input->reader)->sideband;
+	CLEANUP(free) struct program *programs = NULL;
+	size_t count;
+
+	if (!sideband->programs)
+		return 0;
+	programs = programs_list(sideband->programs, &count);
+	programs_free(TAKE(sideband->programs));
+	return programs ? execs_find(input, programs, count) : 0;
+}
+
 static int rewind_reader(struct input *input)
 {
 	struct reader *reader = input->reader;
@@ -413,6 +436,9 @@ static int scan_file(struct scan *scan, const char *kcore)
 	struct reader *reader = scan->reader;
 	struct perf_walk walk = { reader->fd, input->path, parse_record, scan, keep_attr };
 	int err = perf_file_walk(&walk);
+	const struct perf_event_attr attr = trace_attr(scan);
+	const struct recording recording = { walk.timed, kcore, !attr.exclude_kernel,
+					     is_local(&walk) };
 
 	if (err)
 		return err;
@@ -427,7 +453,7 @@ static int scan_file(struct scan *scan, const char *kcore)
 	err = err ?: build_config(scan);
 	if (!err && kcore)
 		err = perf_image_map_kcore(input, kcore);
-	err = err ?: recorded_sideband_apply(&reader->sideband, input, walk.timed, kcore);
+	err = err ?: recorded_sideband_apply(&reader->sideband, input, &recording);
 	if (err)
 		return fail(-err, "%s: %s", input->path, failure());
 
@@ -435,7 +461,7 @@ static int scan_file(struct scan *scan, const char *kcore)
 		quality_warn(&input->quality,
 			     "perf lost records of mappings, threads or trace; record with a "
 			     "larger -m");
-	reader->strobe_divisor = strobe_divisor(scan);
+	reader->strobe_divisor = perf_strobe_divisor(&attr, &input->quality);
 	drop_repeats(input, reader);
 	return rewind_reader(input);
 }
@@ -445,6 +471,7 @@ int perf_data_open(struct input *input, const char *dir)
 	static const struct input_ops ops = {
 		.read = read_chunk,
 		.read_sideband = read_sideband,
+		.find_execs = find_execs,
 		.rewind = rewind_reader,
 		.close = close_reader,
 	};

@@ -106,26 +106,54 @@ int recorded_sideband_add(struct recorded_sideband *sideband, struct perf_record
 	return 0;
 }
 
-static int map_kernel(struct recorded_sideband *sideband, struct input *input,
-		      const struct sideband_item *item, struct mapping *mapping)
+/* From its own record, or else from the table. */
+static const char *kernel_build_id(struct recorded_sideband *sideband,
+				   const struct named_file *file)
 {
-	struct named_file *file = item->file, *listed;
+	struct named_file *listed;
+
+	HASH_FIND_STR(sideband->files, " " KERNEL_NAME, listed);
+	return (*file->build_id || !listed ? file : listed)->build_id;
+}
+
+/* A branch out of a module's code leads just past it, where it must find none. */
+static int map_module(struct input *input, struct named_file *file, bool traced,
+		      struct mapping *mapping)
+{
+	CLEANUP(image_put)
+	struct image *rest = image_absent(file->path,
+					  "a module's file does not say where its calls "
+					  "of other code lead; record with --kcore");
 	int err;
 
-	if (!strncmp(file->path, KERNEL_NAME, strlen(KERNEL_NAME)) && !file->image) {
-		HASH_FIND_STR(sideband->files, " " KERNEL_NAME, listed);
-		perf_image_find_kernel(input,
-				       (*file->build_id || !listed ? file : listed)->build_id,
-				       file->path + strlen(KERNEL_NAME), mapping);
-		file->image = image_get(mapping->image);
-	} else {
-		/* A module's file is not what ran: the kernel links it as it loads. */
-		mapping->image = image_absent(file->path, "record with --kcore");
-		mapping->offset = 0;
-	}
+	if (!file->image)
+		file->image = traced ? perf_image_find_module(input, file->path, file->build_id) :
+				       image_absent(file->path, "record with --kcore");
+	mapping->offset = 0;
+	mapping->image = image_why_absent(file->image) ? file->image : rest;
 	err = addr_spaces_map(input->spaces, 0, PID_KERNEL, mapping);
-	image_put(mapping->image);
-	return err;
+	if (err || mapping->image == file->image)
+		return err;
+	mapping->image = file->image;
+	mapping->end = mapping->start + MIN(mapping->end - mapping->start, image_size(file->image));
+	return addr_spaces_map(input->spaces, 0, PID_KERNEL, mapping);
+}
+
+static int map_kernel(struct recorded_sideband *sideband, struct input *input,
+		      struct named_file *file, bool traced, struct mapping *mapping)
+{
+	if (strncmp(file->path, KERNEL_NAME, strlen(KERNEL_NAME)) != 0)
+		return map_module(input, file, traced, mapping);
+	if (traced && !file->image)
+		perf_image_find_kernel(input, kernel_build_id(sideband, file),
+				       file->path + strlen(KERNEL_NAME), mapping);
+	else
+		*mapping = (struct mapping){ mapping->start, mapping->end,
+					     .image = image_absent("[kernel]",
+								   "record with --kcore") };
+	image_put(file->image);
+	file->image = mapping->image;
+	return addr_spaces_map(input->spaces, 0, PID_KERNEL, mapping);
 }
 
 /* A 32-bit process has another vDSO than the one that a 64-bit perf saves. */
@@ -137,25 +165,28 @@ static bool is_other_vdso(const struct named_file *file, const struct mapping *m
 	       image_read(file->image, EI_CLASS, &class, 1) && class == ELFCLASS64;
 }
 
-static int map_user(struct input *input, const struct sideband_item *item, struct mapping *mapping)
+static int map_user(struct recorded_sideband *sideband, struct input *input,
+		    const struct sideband_item *item, bool is_local, struct mapping *mapping)
 {
 	struct named_file *file = item->file;
 
 	if (!file->image && file->contradicted)
 		file->image = image_absent(file->path, "it was replaced during the recording; "
 						       "record with --buildid-mmap");
-	file->image = file->image ?: perf_image_find(input, file->path, file->build_id);
+	file->image = file->image ?: perf_image_find(input, file->path, file->build_id, is_local);
 	if (is_other_vdso(file, mapping))
 		return 0;
 	mapping->image = file->image;
 	/* For memory that is no file, the kernel gives the address again. */
 	if (file->path[0] != '/' || file->path[1] == '/')
 		mapping->offset = 0;
+	if (sideband->programs)
+		programs_add(sideband->programs, &item->record, mapping);
 	return addr_spaces_apply(input->spaces, &item->record, mapping);
 }
 
 static int apply(struct recorded_sideband *sideband, struct input *input,
-		 const struct sideband_item *item, bool has_kcore)
+		 const struct sideband_item *item, const struct recording *recording)
 {
 	const struct record *record = &item->record;
 	struct mapping mapping;
@@ -163,14 +194,18 @@ static int apply(struct recorded_sideband *sideband, struct input *input,
 	/* An old perf marks the forks that it synthesises only by their time of 0. */
 	if (record->kind == RECORD_FORK && (!record->time_ns || record->parent_pid < 0))
 		return 0;
+	if (record->kind != RECORD_MMAP && sideband->programs)
+		programs_add(sideband->programs, record, NULL);
 	if (record->kind != RECORD_MMAP)
 		return addr_spaces_apply(input->spaces, record, NULL);
 	mapping = (struct mapping){ .start = record->start,
 				    .end = record->end,
 				    .offset = record->offset };
-	if (record->pid == PID_KERNEL)
-		return has_kcore ? 0 : map_kernel(sideband, input, item, &mapping);
-	return map_user(input, item, &mapping);
+	if (record->pid != PID_KERNEL)
+		return map_user(sideband, input, item, recording->is_local, &mapping);
+	if (recording->has_kcore)
+		return 0;
+	return map_kernel(sideband, input, item->file, recording->traces_kernel, &mapping);
 }
 
 static int by_time(const void *a, const void *b)
@@ -180,17 +215,82 @@ static int by_time(const void *a, const void *b)
 	return COMPARE(x->record.time_ns, y->record.time_ns) ?: COMPARE(x->order, y->order);
 }
 
-int recorded_sideband_apply(struct recorded_sideband *sideband, struct input *input, bool timed,
-			    bool has_kcore)
+/* A process that has mapped nothing since its exec. */
+struct loading {
+	int32_t pid;
+	char *comm;
+	bool has_exited;
+	UT_hash_handle hh;
+};
+
+static void end_loading(struct loading **all, struct loading *process, bool seen_again,
+			struct quality *quality)
+{
+	if (process->has_exited && !seen_again)
+		quality_incomplete(quality,
+				   "process %d was not traced after its exec of %s: Linux ends a "
+				   "task's perf events at a setuid or otherwise privileged "
+				   "program; record with -a",
+				   process->pid, process->comm);
+	HASH_DEL(*all, process);
+	free(process->comm);
+	free(process);
+}
+
+/* Whether @record is an exit that comes between an exec and its program's first mapping. */
+static bool is_false_exit(struct loading **all, const struct record *record,
+			  struct quality *quality)
+{
+	struct loading *process;
+
+	HASH_FIND_INT(*all, &record->pid, process);
+	if (process && record->kind == RECORD_EXIT && record->tid == record->pid &&
+	    !process->has_exited) {
+		process->has_exited = true;
+		return true;
+	}
+	if (process && record->kind != RECORD_COMM && record->tid == record->pid)
+		end_loading(all, TAKE(process), record->kind != RECORD_FORK, quality);
+	if (!process && record->kind == RECORD_EXEC) {
+		process = xcalloc(1, sizeof(*process));
+		*process = (struct loading){ record->pid, xstrdup(record->comm) };
+		HASH_ADD_INT(*all, pid, process);
+	}
+	return false;
+}
+
+/*
+ * An exec that gains privileges makes Linux drop the events that follow the process, and report an
+ * exit.  Events that cover whole CPUs go on to show its mappings.
+ */
+static void drop_false_exits(struct recorded_sideband *sideband, struct quality *quality)
+{
+	struct loading *all = NULL, *process, *next;
+	size_t kept = 0;
+
+	for (size_t i = 0; i < sideband->count; i++) {
+		if (!is_false_exit(&all, &sideband->items[i].record, quality))
+			sideband->items[kept++] = sideband->items[i];
+	}
+	sideband->count = kept;
+	HASH_ITER(hh, all, process, next)
+		end_loading(&all, process, false, quality);
+}
+
+int recorded_sideband_apply(struct recorded_sideband *sideband, struct input *input,
+			    const struct recording *recording)
 {
 	int err = 0;
 
-	if (timed && sideband->count)
+	if (recording->timed && sideband->count)
 		qsort(sideband->items, sideband->count, sizeof(*sideband->items), by_time);
+	drop_false_exits(sideband, &input->quality);
+	if (!input->config.clock_error_ns)
+		sideband->programs = programs_new();
 	for (size_t i = 0; !err && i < sideband->count; i++) {
-		if (!timed)
+		if (!recording->timed)
 			sideband->items[i].record.time_ns = i + 1;
-		err = apply(sideband, input, &sideband->items[i], has_kcore);
+		err = apply(sideband, input, &sideband->items[i], recording);
 	}
 	return err;
 }
@@ -217,5 +317,6 @@ void recorded_sideband_clear(struct recorded_sideband *sideband)
 	}
 	for (size_t i = 0; i < sideband->count; i++)
 		record_put(&sideband->items[i].record);
+	programs_free(sideband->programs);
 	free(sideband->items);
 }
