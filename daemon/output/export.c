@@ -38,14 +38,16 @@ int export_analyse(struct export_job *job, struct analysis *analysis)
 	pipeline_add(job->pipeline, analysis);
 	pipeline_add(job->pipeline, job->progress);
 	err = input_analyse(job->input, job->pipeline,
-			    &(struct pipeline_options){ .interpreter = job->interpreter,
+			    &(struct pipeline_options){ .timeslice = job->timeslice,
+							.interpreter = job->interpreter,
 							.selection = job->selection });
 	if (err)
 		return err;
 	quality = pipeline_quality(job->pipeline);
 	export_check(job, quality);
-	return quality->totals.instructions ? 0 :
-					      fail(ENODATA, "%s holds no code", job->input->path);
+	if (quality->totals.instructions || (quality->totals.messages && analysis->ops->message))
+		return 0;
+	return fail(ENODATA, "%s holds no code", job->input->path);
 }
 
 static void warn_of_line_problems(struct export_job *job, const struct calltree *tree)
