@@ -30,8 +30,8 @@ struct likeness guess_likeness(const struct queue *sample);
 bool guess_unit(const struct queue *sample, enum family family, const struct core_model *model,
 		struct trace_stream *stream);
 
-/* Settings of ETMv4 and ETE that only the code can show. */
-enum { GUESS_RETURN_STACK = 1, GUESS_WAITS = 2, GUESS_VARIANTS = 4 };
+/* Settings of ETMv4 and ETE that only the code can show.  A return stack fits more, so it is last. */
+enum { GUESS_WAITS = 1, GUESS_RETURN_STACK = 2, GUESS_VARIANTS = 4 };
 void guess_vary(struct trace_stream *stream, unsigned int variant);
 
 /* For guess.c.  A stream with no trace ID has no frames, and so is more likely of an ETE. */

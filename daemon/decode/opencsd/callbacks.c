@@ -15,12 +15,11 @@ uint32_t callback_fetch(const void *context, ocsd_vaddr_t address, ocsd_mem_spac
 	/* One instruction's worth is enough, but it may cross a page or a mapping. */
 	while (done < MIN(len, 4)) {
 		const struct window *window = walk_window(opencsd->walk, address + done);
-		const uint8_t *code;
+		const uint8_t *code = NULL;
 		size_t avail;
 
-		if (!window)
-			break;
-		code = region_code(window->region, address + done - window->start, &avail);
+		if (window)
+			code = region_code(window->region, address + done - window->start, &avail);
 		/* Every read is of four bytes, even that of a last Thumb instruction. */
 		if (!code && done == 2 && address % 4 == 2 && bytes[1] < 0xe8) {
 			code = (const uint8_t *)"\0";
