@@ -146,6 +146,7 @@ static void add_attr(struct bytes *to, const struct perf_builder *b, size_t size
 		.size = size,
 		.sample_type = PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_CPU |
 			       PERF_SAMPLE_IDENTIFIER | (b->untimed ? 0 : PERF_SAMPLE_TIME),
+		.exclude_kernel = b->exclude_kernel,
 		.sample_id_all = 1,
 		.config = b->config,
 		.config2 = b->config2,

@@ -23,7 +23,7 @@ void bytes_add(struct bytes *bytes, const void *data, size_t len);
 struct perf_builder {
 	size_t attr_size; /* 0 for 128 */
 	uint64_t config, config2; /* of the event */
-	bool pipe, untimed;
+	bool pipe, untimed, exclude_kernel;
 	int compress; /* 0, or the type of record that wraps those of the kernel */
 
 	/* What the next kernel records end with. */

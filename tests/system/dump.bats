@@ -89,8 +89,7 @@ setup_file() {
 	csmonctl dump "$CORPUS/src_addr" --packets | grep -q I_SCR_ADDR
 	[ "$(csmonctl dump "$CORPUS/tc2-ptm-rstk-t32" --disasm | grep -c '\.inst')" -eq 0 ]
 	csmonctl dump "$CORPUS/stm_only" --packets --last 1 | grep -q FLAG
-	run -1 csmonctl dump "$CORPUS/stm_only" --branches
-	[[ $output == *"try --packets"* ]]
+	csmonctl dump "$CORPUS/stm_only" --branches --last 1 | grep -q 'message .* flag'
 }
 
 @test "dump refuses wrong usage" {
