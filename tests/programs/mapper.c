@@ -60,12 +60,11 @@ static int jit(long pages)
 			return 1;
 		work();
 	}
-	if (mprotect(page, size, PROT_READ | PROT_WRITE))
+	/* It stays writable, so no later reading can say what ran there. */
+	if (mprotect(page, size, PROT_READ | PROT_WRITE | PROT_EXEC))
 		return 1;
 	*(uint32_t *)page = RET_A64;
 	__builtin___clear_cache(page, page + sizeof(uint32_t));
-	if (mprotect(page, size, PROT_READ | PROT_EXEC))
-		return 1;
 	((void (*)(void))page)();
 	return 0;
 }
