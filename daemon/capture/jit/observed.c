@@ -12,6 +12,7 @@
 
 /* Changes in code with no name that are no further apart than this count as one. */
 #define JOIN_WORDS 32
+#define BLOCK_SIZE (32 * KIB)
 #define NO_LINE UINT32_MAX
 
 /* Words of the page that have one history. */
@@ -134,9 +135,9 @@ static void hide(struct update *u, const struct segment *s, uint64_t from_ns, en
 }
 
 /* All its pages share one image, unless this one has been there before with other bytes. */
-static bool place_in_long_piece(struct update *u, struct segment *s, const char *name)
+static bool place_in_long_piece(struct update *u, struct segment *s, const struct jit_piece *piece,
+				const char *name)
 {
-	const struct jit_piece *piece = &s->line.piece;
 	struct mapping *mapping = &s->region.mapping;
 	uint64_t start = mapping->start - piece->start, len = mapping->end - mapping->start;
 	const uint8_t *bytes = u->bytes + 4 * s->first;
@@ -182,6 +183,9 @@ static void place_in_page_image(struct update *u, struct segment *s, const char 
 /* Gives @s a new entry, from @from_ns. */
 static void renew(struct update *u, struct segment *s, uint64_t from_ns)
 {
+	/* What was made executable together may hold a loop that crosses pages. */
+	const struct jit_piece block = { u->page->address / BLOCK_SIZE * BLOCK_SIZE,
+					 u->reading->maker ? from_ns : 0, .size = BLOCK_SIZE };
 	const char *name = NULL;
 
 	image_put(s->region.mapping.image);
@@ -194,7 +198,7 @@ static void renew(struct update *u, struct segment *s, uint64_t from_ns)
 	}
 	if (s->named && catalog_load(s->line.catalog, &s->line.piece, &u->text))
 		name = (const char *)u->text.bytes;
-	if (!name || !place_in_long_piece(u, s, name))
+	if (!place_in_long_piece(u, s, name ? &s->line.piece : &block, name))
 		place_in_page_image(u, s, name);
 }
 
@@ -244,6 +248,7 @@ static void follow_change(struct update *u, struct segment *s)
 	if (doubt_ns < from_ns)
 		hide(u, s, doubt_ns, JIT_CHANGED);
 	renew(u, s, from_ns);
+	s->region.maker = from_ns == u->reading->since_ns ? u->reading->maker : 0;
 	s->is_new = true;
 }
 

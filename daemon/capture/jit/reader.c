@@ -51,7 +51,7 @@ void reader_note_mapping(struct jit_reader *reader, const struct record *mmap)
 	pthread_mutex_lock(&reader->shared->lock);
 	slot = &news->recent[news->nr_mappings++ % RECENT_MAPPINGS];
 	news->forgotten_ns = slot->time_ns;
-	*slot = (struct remapping){ mmap->start, mmap->end, mmap->time_ns };
+	*slot = (struct remapping){ mmap->start, mmap->end, mmap->time_ns, mmap->tid };
 	pthread_mutex_unlock(&reader->shared->lock);
 }
 
@@ -294,7 +294,8 @@ struct long_piece *reader_long_piece(struct jit_reader *reader, const struct jit
 	whole = xcalloc(1, sizeof(*whole));
 	whole->key = key;
 	whole->image = image_of_jit_code(piece->size, &whole->bytes);
-	image_add_symbol(whole->image, 0, piece->size, name);
+	if (name)
+		image_add_symbol(whole->image, 0, piece->size, name);
 	HASH_ADD(hh, reader->long_pieces, key, sizeof(key), whole);
 	return whole;
 }

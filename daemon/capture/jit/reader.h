@@ -32,6 +32,7 @@ struct jit_shared {
 struct jit_news {
 	struct remapping {
 		uint64_t start, end, time_ns;
+		int32_t tid;
 	} recent[RECENT_MAPPINGS]; /* a ring */
 	uint64_t nr_mappings;
 	uint64_t forgotten_ns; /* the time of the latest that has left the ring */
@@ -76,6 +77,7 @@ struct reading {
 	uint64_t time_ns;
 	uint64_t since_ns; /* it has held these bytes since then */
 	uint64_t doubt_ns; /* it may have stopped holding those of the last reading then */
+	int32_t maker; /* the thread that made it executable at ->since_ns, or 0 */
 	uint8_t bytes[JIT_PAGE];
 };
 
@@ -124,7 +126,7 @@ struct long_piece {
 	UT_hash_handle hh;
 };
 
-/* Finds it, or makes it with @name and no bytes yet.  Sets *@is_new. */
+/* Finds it, or makes it with @name, which may be NULL, and no bytes yet.  Sets *@is_new. */
 struct long_piece *reader_long_piece(struct jit_reader *reader, const struct jit_piece *piece,
 				     const char *name, bool *is_new);
 

@@ -18,6 +18,7 @@
 struct remappings {
 	unsigned int count; /* 2 for any more */
 	uint64_t first_ns, last_ns;
+	int32_t last_tid; /* 0 if unknown */
 	uint64_t total; /* of the process, so far */
 	uint64_t applied_ns; /* up to which all are known */
 };
@@ -44,6 +45,7 @@ static struct remappings find_remappings(struct jit_reader *reader, const struct
 			continue;
 		found.first_ns = found.count ? found.first_ns : m->time_ns;
 		found.last_ns = m->time_ns;
+		found.last_tid = m->tid;
 		found.count = MIN(found.count + 1, 2);
 	}
 	pthread_mutex_unlock(&reader->shared->lock);
@@ -119,6 +121,7 @@ static bool date_back(struct jit_reader *reader, const struct jit_page *page,
 		reading->since_ns = 0;
 	else
 		reading->since_ns = since->count ? since->last_ns : read_ns;
+	reading->maker = since->last_tid;
 	return true;
 }
 
@@ -128,6 +131,7 @@ void page_read(struct jit_reader *reader, struct jit_page *page, struct reading 
 	struct remappings since = find_remappings(reader, page);
 	bool was_fixed = state->read_ns && !state->may_change;
 
+	reading->maker = 0;
 	reading->doubt_ns = was_fixed && since.count ? since.first_ns : state->read_ns;
 	if (was_fixed && !since.count && !state->unreadable) {
 		reading->outcome = READ_SPARED;

@@ -6,6 +6,7 @@
 
 /* With more versions of one address within a span, it is ambiguous whatever they are. */
 #define MAX_VERSIONS 32
+#define MAX_WIDENING 8 /* pages, each way */
 
 static uint64_t generation;
 
@@ -220,6 +221,26 @@ static enum lookup ask(struct question *q)
 							       LOOKUP_FOUND;
 }
 
+/* Adds the next page before or after, if trace has entered it, and the answer's image goes on there. */
+static bool widen(struct question *q, bool upward)
+{
+	struct mapping *m = &q->answer.mapping;
+	uint64_t edge = upward ? m->end : m->start;
+	struct question next = { q->code, q->exec, upward ? edge : edge - 1, q->may_fetch };
+
+	if (edge % JIT_PAGE || offset_of(m, next.address) >= image_size(m->image) ||
+	    !known_page(q->code, next.address) || ask(&next) != LOOKUP_FOUND ||
+	    !same_code(m, &next.answer.mapping))
+		return false;
+	if (upward) {
+		m->end = next.answer.mapping.end;
+	} else {
+		m->start = next.answer.mapping.start;
+		m->offset = next.answer.mapping.offset;
+	}
+	return true;
+}
+
 enum lookup jit_code_find(struct jit_code *code, const struct exec_context *exec, uint64_t address,
 			  bool entered, struct mapping *mapping)
 {
@@ -230,6 +251,11 @@ enum lookup jit_code_find(struct jit_code *code, const struct exec_context *exec
 
 	pthread_mutex_lock(&code->lock);
 	lookup = ask(&q);
+	/* A decoder is far slower in a loop that leaves its mapping. */
+	for (int side = 0; side < 2 && lookup == LOOKUP_FOUND && has_code(&q); side++) {
+		for (int pages = 0; pages < MAX_WIDENING && widen(&q, side); pages++)
+			continue;
+	}
 	clip(mapping, answer->start, answer->end);
 	if (lookup == LOOKUP_FOUND && answer->image) {
 		mapping->image = image_get(answer->image);
