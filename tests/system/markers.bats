@@ -42,13 +42,13 @@ guest() {
 		--set watch.frame.from=frame__begin --set watch.frame.to=frame__end \
 		--set watch.frame.over=1s 2> csmond.log &
 	await grep -q '"tracing"' /run/csmon/stats.json
-	csmonctl events --json > events 2> events.err &
+	csmonctl events --json > events.json 2> events.err &
 	await grep -q following events.err
 	./markers sleep 100 1200 2> standing.err
 	step crash null-crash
 	./stripped count 100
 	step by-comm csmonctl snapshot --comm stripped --last 1h -o by-comm
-	await grep -q '"watch".*"cause"' events
+	await grep -q '"watch".*"cause"' events.json
 	kill %-
 	wait
 	cp /run/csmon/stats.json .
@@ -132,8 +132,9 @@ watched() {
 }
 
 @test "a watch from each hit to the next does too, and an excerpt keeps the probes" {
-	local snapshot=("$SHARE/state/snapshots/0002-"*)
+	local snapshot
 
+	snapshot=$(echo "$SHARE/state/snapshots/0002-"*)
 	watched cycle
 	holds --argjson own "$PERIOD" \
 		'.calls == 199 and .slow == 1 and (.max_ns / $own - 1 | fabs) < 0.05'
@@ -158,7 +159,7 @@ watched() {
 
 	read -r _ own _ < "$SHARE/standing.err"
 	JSON=$SHARE/stats.json holds '.watches[0] | .calls == 100 and .slow == 1'
-	JSON=$SHARE/events holds -s --argjson own "$own" '
+	JSON=$SHARE/events.json holds -s --argjson own "$own" '
 		([.[] | select(.kind == "slow")] | length == 1 and .[0].watch == "frame") and
 		any(.[]; .unfinished == false and (.total_ns / $own - 1 | fabs) < 0.05) and
 		any(.[]; .kind == "crash" and .comm == "null-crash" and .signal == "SIGSEGV") and
