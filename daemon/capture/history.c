@@ -261,11 +261,15 @@ uint64_t history_earlier_sleep_ns(const struct history *history, int32_t tid, ui
 struct history_extent history_replayed_extent(const struct history *history, uint64_t last_ns)
 {
 	const struct history_entry *newest = previous(&history->trace, NULL), *entry = newest;
-	const struct chunk *later = newest ? newest->record.chunk : NULL;
 	struct history_extent extent = { .until_ns = TIME_NEVER };
-	uint64_t end_ns = later ? later->end_ns : 0;
+	const struct chunk *later;
+	uint64_t end_ns;
 
-	while (newest && !extent.from_number && (entry = previous(&history->trace, entry))) {
+	if (!newest)
+		return extent;
+	later = newest->record.chunk;
+	end_ns = later->end_ns;
+	while (!extent.from_number && (entry = previous(&history->trace, entry))) {
 		const struct chunk *chunk = entry->record.chunk;
 		bool same_sink = chunk->sink == later->sink;
 

@@ -52,7 +52,7 @@ struct image *probe_file(const void *notes, size_t len, uint64_t address)
 
 	memcpy(h.names, names, sizeof(names));
 	buffer_add(&file, &h, sizeof(h));
-	if (len)
+	if (notes)
 		buffer_add(&file, notes, len);
 	return image_from_memory(file.bytes, file.len, "/bin/probed");
 }

@@ -403,7 +403,7 @@ struct probe_timer *probe_timer_new(struct watcher *watcher)
 void probe_timer_reset(struct probe_timer *timer)
 {
 	while (timer->threads)
-		free_thread(timer, timer->threads);
+		free_thread(timer, timer->threads); /* NOLINT(clang-analyzer-unix.Malloc) */
 }
 
 void probe_timer_free(struct probe_timer *timer)
