@@ -135,6 +135,10 @@ int perf_pmu_configure(const char *dir, const struct source_request *request,
 
 	for (size_t i = 0; !err && i < units->count; i++)
 		err = configure_stream(&units->units[i].stream, *config);
+	/* Newer drivers have moved this option, to a field in which 1 means the same. */
+	if (*config & OPTION_TIMESTAMPS && read_number(dir, "format/timestamp", "config:", &bit) &&
+	    bit < 64)
+		*config = (*config & ~(uint64_t)OPTION_TIMESTAMPS) | (uint64_t)1 << bit;
 	return err;
 }
 

@@ -223,7 +223,7 @@ static int open_cpus(struct perf_source *perf, uint64_t size)
 	perf->pcpus = xcalloc(perf->units.count, sizeof(*perf->pcpus));
 	queue->nr_sinks = perf->source.config.nr_sinks;
 	queue->sinks = xcalloc(queue->nr_sinks, sizeof(*queue->sinks));
-	queue->has_clock = perf->kind.attr.config & OPTION_TIMESTAMPS;
+	queue->has_clock = perf_unit_has_timestamps(&perf->units.units[0].stream);
 	while (!err && perf->nr_pcpus < perf->units.count) {
 		struct perf_unit *unit = &perf->units.units[perf->nr_pcpus];
 		struct perf_cpu *pcpu = &perf->pcpus[perf->nr_pcpus++];

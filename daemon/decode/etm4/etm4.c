@@ -54,10 +54,13 @@ static void follow_packet(struct walk *walk, const struct packet *packet)
 		follow_info(cursor, packet);
 		break;
 	case PACKET_TRACE_ON:
+		walk_event(walk,
+			   &(struct event){ .kind = EVENT_TRACE_ON,
+					    .address = cursor->pc_state == PC_KNOWN ? cursor->pc :
+										      0 });
 		cursor->pc_state = PC_UNKNOWN;
 		cursor->returns.depth = 0;
 		cursor->last.size = 0;
-		walk_event(walk, &(struct event){ .kind = EVENT_TRACE_ON });
 		break;
 	case PACKET_TIMESTAMP:
 		if (!walk->stream->etm_config.time_markers)
