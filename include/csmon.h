@@ -258,6 +258,50 @@ struct csmon_death {
 	__u32 flags;
 };
 
+/* ---- Patched code ---- */
+
+/*
+ * This reports changes to code that processes have mapped privately from files.  It needs
+ * CAP_SYS_ADMIN, CAP_SYS_PTRACE and the initial PID namespace, but no capture.
+ *
+ * read() never waits.  It yields a struct csmon_patch_state and then the whole queue, and fails with
+ * EINVAL if both might not fit.  The queue holds each struct csmon_patch followed by its bytes,
+ * oldest first, with no padding.
+ */
+#define CSMON_PATCHES_DEVICE	"/dev/csmon-patches"
+#define CSMON_PATCH_QUEUE	0x80000
+
+struct csmon_patch_state {
+	/*
+	 * Every write after this time is queued.  All ones while none is: the kernel has no kprobes,
+	 * or a capture with CSMON_LEVEL_KERNEL is configured.
+	 */
+	__aligned_u64 complete_ns;
+	__u32 lost;		/* the queue has overflowed since the last read() */
+	__u32 reserved;
+};
+
+enum csmon_patch_kind {
+	/* ptrace(), /proc/PID/mem or a uprobe is about to put these bytes in read-only memory. */
+	CSMON_PATCH_WRITE,
+	/*
+	 * A page of code that mprotect() has made read-only, just before perf reports the mapping.
+	 * Any of these may be left out.
+	 */
+	CSMON_PATCH_PROTECTED,
+	/* A private, read-only page of code at exit.  Only before Linux 5.17, in place of writes. */
+	CSMON_PATCH_EXIT,
+};
+
+struct csmon_patch {
+	__aligned_u64 time_ns;	/* CLOCK_MONOTONIC */
+	__aligned_u64 address;
+	__s32 pid;
+	__u32 kind;
+	__u32 size;		/* of the bytes, which lie within one page */
+	__s32 tid;		/* the thread that is running, in whichever process */
+};
+
 /* ---- The kernel's code ---- */
 
 /*
@@ -537,6 +581,8 @@ CSMON_CHECK_SIZE(csmon_sched_layout, 24);
 CSMON_CHECK_SIZE(csmon_hello, 16);
 CSMON_CHECK_SIZE(csmon_span, 16);
 CSMON_CHECK_SIZE(csmon_death, 72);
+CSMON_CHECK_SIZE(csmon_patch_state, 16);
+CSMON_CHECK_SIZE(csmon_patch, 32);
 CSMON_CHECK_SIZE(csmon_problem, 144);
 CSMON_CHECK_SIZE(csmon_part_info, 224);
 CSMON_CHECK_SIZE(csmon_comm, 16);

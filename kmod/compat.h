@@ -115,6 +115,10 @@ static inline size_t compat_text_length(unsigned long address, size_t len)
 #if KERNEL_BEFORE(5, 8)
 #define __vmalloc(size, gfp) __vmalloc(size, gfp, PAGE_KERNEL)
 
+#define get_user_pages_fast_only __get_user_pages_fast
+#define mmap_read_lock(mm) down_read(&(mm)->mmap_sem)
+#define mmap_read_unlock(mm) up_read(&(mm)->mmap_sem)
+
 #define copy_from_kernel_nofault probe_kernel_read
 #define copy_from_user_nofault compat_copy_from_user_nofault
 static inline long copy_from_user_nofault(void *to, const void __user *from, size_t size)
@@ -165,6 +169,25 @@ static inline long copy_from_user_nofault(void *to, const void __user *from, siz
 
 #ifndef task_is_running
 #define task_is_running(task) (READ_ONCE((task)->state) == TASK_RUNNING)
+#endif
+
+/* Older kernels can tell a module of an exit while the task still has its memory. */
+#if KERNEL_BEFORE(5, 17) && defined(CONFIG_PROFILING)
+#define COMPAT_HAS_EXIT_NOTIFIER
+#endif
+
+/* The second parameter of uprobe_write_opcode() is an mm in older kernels, and a VMA in newer. */
+#define compat_uprobe_mm(where)							\
+	(COMPAT_UPROBE_TAKES_MM ? (struct mm_struct *)(where) :			\
+				  ((struct vm_area_struct *)(where))->vm_mm)
+/* The oldest kernels with uprobes number the parameters differently. */
+#define COMPAT_CAN_PROBE_UPROBES (IS_ENABLED(CONFIG_UPROBES) && !KERNEL_BEFORE(5, 4))
+#ifdef CONFIG_UPROBES
+#define COMPAT_UPROBE_TAKES_MM							\
+	__same_type(uprobe_write_opcode, int (struct arch_uprobe *, struct mm_struct *,	\
+					      unsigned long, uprobe_opcode_t))
+#else
+#define COMPAT_UPROBE_TAKES_MM true
 #endif
 
 /* The last parameter of a sched_switch probe, and the state in which @prev leaves. */

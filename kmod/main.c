@@ -6,6 +6,7 @@
 #include "deaths.h"
 #include "device.h"
 #include "netlink.h"
+#include "patches.h"
 #include "power.h"
 #include "text.h"
 
@@ -27,11 +28,16 @@ static int __init csmon_init(void)
 	err = csmon_text_init();
 	if (err)
 		goto undo_deaths;
-	err = csmon_device_init();
+	err = csmon_patches_init();
 	if (err)
 		goto undo_text;
+	err = csmon_device_init();
+	if (err)
+		goto undo_patches;
 	return 0;
 
+undo_patches:
+	csmon_patches_exit();
 undo_text:
 	csmon_text_exit();
 undo_deaths:
@@ -48,6 +54,7 @@ undo_power:
 static void __exit csmon_exit(void)
 {
 	csmon_device_exit();
+	csmon_patches_exit();
 	csmon_text_exit();
 	csmon_deaths_exit();
 	csmon_netlink_exit();

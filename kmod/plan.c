@@ -4,6 +4,7 @@
 #include <linux/slab.h>
 
 #include "links.h"
+#include "patches.h"
 #include "plan.h"
 
 #define A64_SIZE 4
@@ -392,6 +393,7 @@ int csmon_plan_make(struct csmon_capture *capture, struct csmon_problem *error)
 
 	for_each_possible_cpu(n)
 		csmon_cpu_init(&capture->cpus[n], n, &capture->gate, &capture->config);
+	csmon_patches_set_kernel_traced(capture->config.levels & CSMON_LEVEL_KERNEL);
 	return check_settings(&capture->config, error) ?:
 	       check_machine(capture, error) ?:
 	       examine_cpus(capture, error) ?:
@@ -429,4 +431,5 @@ void csmon_plan_free(struct csmon_capture *capture)
 	capture->sinks = NULL;
 	kfree(capture->layout);
 	capture->layout = NULL;
+	csmon_patches_set_kernel_traced(false);
 }
