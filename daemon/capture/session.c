@@ -306,6 +306,18 @@ static void find_untraced(struct session *session, const struct record *chunk)
 	record_list_clear(setuid_execs);
 }
 
+/* No chunk is left to carry a gap. */
+static void check_code_at_end(struct session *session)
+{
+	refresh_kernel(session, true);
+	if (!session->sideband)
+		return;
+	session->quality.incomplete |= sideband_check_files(session->sideband);
+	if (session->command)
+		sideband_finish(session->sideband);
+	sideband_take_warnings(session->sideband, &session->quality);
+}
+
 int session_read(struct session *session, record_handler handler, void *context)
 {
 	struct source *source = session->source;
@@ -323,11 +335,7 @@ int session_read(struct session *session, record_handler handler, void *context)
 	if (session->sideband)
 		find_untraced(session, got > 0 ? &record : NULL);
 	if (got == -ENODATA)
-		refresh_kernel(session, true);
-	if (got == -ENODATA && session->command) {
-		sideband_finish(session->sideband);
-		sideband_take_warnings(session->sideband, &session->quality);
-	}
+		check_code_at_end(session);
 	for (size_t i = 0; i < session->undelivered.count; i++)
 		handler(context, &session->undelivered.records[i]);
 	record_list_clear(&session->undelivered);
@@ -352,6 +360,8 @@ void session_catch_up(struct session *session)
 void session_check_kernel(struct session *session)
 {
 	refresh_kernel(session, true);
+	if (session->sideband)
+		session->sideband_gaps += sideband_check_files(session->sideband);
 }
 
 void session_tick(struct session *session, uint64_t time_ns)

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 #include "decode/walk.h"
 
+#include "decode/etm4/user-run.h"
 #include "decode/opencsd/adapter.h"
 #include "decode/sync.h"
 
@@ -156,6 +157,7 @@ static void narrow(struct walk *walk, struct exec_context *exec)
 
 	if (!walk->narrowed) {
 		walk->narrowed = true;
+		walk->has_run_end = false;
 		walk->from_ns = walk->cursor.time_ns;
 		if (!walk->from_ns && !walk->timestamps)
 			walk->from_ns = sync_time_before(walk);
@@ -209,6 +211,8 @@ const struct window *walk_find_window(struct walk *walk, uint64_t address)
 		is_final = walk->has_next_time;
 		if (exec.from_ns <= exec.until_ns)
 			lookup = find_by_time(walk, &exec, address, &mapping, &is_final);
+		if (lookup == LOOKUP_AMBIGUOUS && exec.from_ns <= exec.until_ns)
+			lookup = user_run_enter(walk, &exec, address, &mapping);
 	}
 	if (lookup != LOOKUP_FOUND) {
 		walk->needs_time = lookup == LOOKUP_AMBIGUOUS && !is_final;
@@ -275,6 +279,13 @@ static void count_missing(struct walk *walk, const struct event *event)
 	walk->counts.missing_image++;
 }
 
+/* What runs there has been counted at its uprobe. */
+static bool is_uprobe_step(const struct window *window)
+{
+	return window && window->region->absent &&
+	       !strcmp(image_name(window->region->image), UPROBES_IMAGE_NAME);
+}
+
 void walk_missing(struct walk *walk, uint64_t address)
 {
 	const struct window *window = walk_window(walk, address);
@@ -282,7 +293,7 @@ void walk_missing(struct walk *walk, uint64_t address)
 
 	walk->missing++;
 	walk->cursor.last.size = 0;
-	if (walk->unselected)
+	if (walk->unselected || is_uprobe_step(window))
 		return;
 	if (window) {
 		event.image = window->region->image;
@@ -291,25 +302,56 @@ void walk_missing(struct walk *walk, uint64_t address)
 	count_missing(walk, &event);
 }
 
+/* Whether the process has a uprobe's breakpoint at @at, where its file has none. */
+static bool has_uprobe(struct region *region, uint32_t at)
+{
+	uint32_t opcode;
+	size_t avail;
+	const uint8_t *file;
+
+	if (region->bytes == region->image || !region_word(region, at, &opcode) ||
+	    opcode != A64_UPROBE)
+		return false;
+	file = image_bytes(region->image, region->key.offset + at, &avail);
+	return file && avail >= sizeof(opcode) && load_le32(file) != A64_UPROBE;
+}
+
 /*
  * A process has hit a breakpoint that its file lacks.  The kernel or the debugger then runs the
- * instruction elsewhere, or emulates it, and the trace need not show that.
+ * instruction elsewhere, or emulates it, and the trace need not show that.  At a known uprobe it is
+ * no branch, and runs exactly once.  Returns where the process goes on, or 0 if that is unknown.
  */
-static NOINLINE void check_breakpoint(struct walk *walk, uint64_t address)
+static NOINLINE uint64_t take_breakpoint(struct walk *walk, uint64_t address)
 {
 	const struct stream *stream = walk->stream;
 	struct event event = { .kind = EVENT_MISSING, .address = address };
 	const struct window *window = NULL;
-	uint32_t opcode;
+	uint32_t opcode, at;
 
 	if (stream->etm4 && !stream->config.memory && !walk->cursor.el && address)
 		window = walk_window(walk, address);
-	if (!window || !region_word(window->region, address - window->start, &opcode) ||
-	    a64_is_breakpoint(opcode))
-		return;
-	event.image = image_stand_in(window->region->image, PATCH_BREAKPOINT);
-	event.offset = window->region->key.offset + (address - window->start);
-	count_missing(walk, &event);
+	if (!window || is_uprobe_step(window))
+		return window ? 0 : address;
+	at = address - window->start;
+	if (has_uprobe(window->region, at)) {
+		walk_block(walk, window->region, region_cut(window->region, at, 4, 1),
+			   &(struct event){ .address = address, .last_size = 4 });
+		return address + 4;
+	}
+	if (region_word(window->region, at, &opcode) && !a64_is_breakpoint(opcode)) {
+		event.image = image_stand_in(window->region->image, PATCH_BREAKPOINT);
+		event.offset = window->region->key.offset + at;
+		count_missing(walk, &event);
+	}
+	return address;
+}
+
+/* An interrupt can come before a uretprobe's breakpoint, which never resumes there.  No lookup. */
+static bool is_at_uprobe_step(const struct walk *walk, uint64_t address)
+{
+	const struct window *window = view_guess(walk->view, address);
+
+	return window_holds(window, address) && is_uprobe_step(window);
 }
 
 void walk_exception(struct walk *walk, uint32_t number, uint64_t address)
@@ -320,7 +362,9 @@ void walk_exception(struct walk *walk, uint32_t number, uint64_t address)
 	if (walk->unselected)
 		return;
 	if (unlikely(number == EXCEPTION_INSTRUCTION_DEBUG))
-		check_breakpoint(walk, address);
+		event.address = take_breakpoint(walk, address);
+	else if (unlikely(is_at_uprobe_step(walk, address)))
+		event.address = 0;
 	event.exception = number;
 	walk_event(walk, &event);
 	walk->counts.exceptions++;
@@ -338,6 +382,11 @@ void walk_context(struct walk *walk, const struct context *context)
 
 	python_close(walk);
 	context_thread(context, &walk->stream->config, &tid);
+	if (walk->cursor.run == RUN_LEFT || tid != walk->cursor.tid) {
+		walk->cursor.run = context->el ? RUN_LEFT : RUN_BEGUN;
+		walk->cursor.run_ns = 0;
+		walk->has_run_end = false;
+	}
 	switch_to(walk, tid, context_security_state(context));
 	walk->cursor.has_context = true;
 	walk->cursor.el = context->el == EL_UNKNOWN ? 0 : context->el;
@@ -387,6 +436,10 @@ void walk_time(struct walk *walk, uint64_t ticks)
 	python_time(&walk->python, ticks);
 	if (!chunk_time(walk->chunk, ticks, &walk->cursor.time_ns))
 		walk->stray_timestamps++;
+	else if (!walk->cursor.run_ns &&
+		 walk->cursor.run ==
+			 (walk->stream->etm_config.time_markers ? RUN_MARKED : RUN_BEGUN))
+		walk->cursor.run_ns = walk->cursor.time_ns;
 	walk_time_marker(walk);
 }
 

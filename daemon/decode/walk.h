@@ -35,6 +35,13 @@ enum pc_state {
 	PC_KNOWN,
 };
 
+/* Of the user run: see user-run.h. */
+enum run_state {
+	RUN_LEFT, /* for a system call, or not yet known */
+	RUN_BEGUN,
+	RUN_MARKED, /* it has had a timestamp marker */
+};
+
 struct return_stack {
 	uint64_t addresses[RETURN_STACK_SIZE];
 	unsigned int top, depth;
@@ -69,6 +76,8 @@ struct cursor {
 
 	uint64_t ticks;
 	uint64_t time_ns; /* of the last timestamp; 0 if unknown */
+	enum run_state run;
+	uint64_t run_ns; /* of the first timestamp of that run; 0 if none */
 
 	struct barrier_scan barriers; /* only near a change of JIT code */
 
@@ -159,6 +168,8 @@ struct walk {
 	bool narrowed, has_next_time;
 	uint64_t from_ns, until_ns;
 	bool near_jit_change;
+	bool has_run_end;
+	uint64_t run_end_ns;
 
 	/* The result. */
 	struct stream_counts counts;

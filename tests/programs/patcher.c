@@ -5,9 +5,12 @@
  *
  *   none         changes nothing
  *   rwx          points the branch at new_step(), with its page writable and executable
+ *   open         the same, and leaves the page so
  *   wx           the same, with the page never both
  *   text         the same, and then makes all of its code executable again, as a loader does
  *   mem SECONDS  the same through /proc/self/mem, and then lives on for so long
+ *   undo         the same, and after half of the calls puts the branch back
+ *   poke         is traced by a parent that points the branch at new_step(), and detaches
  *   same SECONDS writes the branch as it is, through /proc/self/mem
  *   break        is traced by a parent that stops it once at a breakpoint on the branch
  *   brk          runs a breakpoint instruction that is in its file, and goes on
@@ -15,6 +18,9 @@
  *
  * patcher keep|close LIBRARY FUNCTION: loads the library and calls the function BEFORE times.  With
  * "close" it unloads it.  It prints a line, and waits for the end of its input.
+ *
+ * patcher overwrite LIBRARY FUNCTION OTHER: the same, but it then writes the file OTHER over the
+ * library, calls the function AFTER times more, and ends at once.
  */
 #include <dlfcn.h>
 #include <fcntl.h>
@@ -99,7 +105,7 @@ static void patch(int protection, char *from, char *to)
 	check(mprotect((void *)step, 4096, protection), "mprotect");
 	*(volatile uint32_t *)step = branch_to(new_step);
 	__builtin___clear_cache((char *)step, (char *)step + 4);
-	check(mprotect(from, to - from, PROT_READ | PROT_EXEC), "mprotect");
+	check(from && mprotect(from, to - from, PROT_READ | PROT_EXEC), "mprotect");
 }
 
 static void write_memory(uint32_t word)
@@ -109,8 +115,8 @@ static void write_memory(uint32_t word)
 	check(pwrite(fd, &word, sizeof(word), (off_t)(uintptr_t)step) != sizeof(word), "pwrite");
 }
 
-/* Returns in the child. */
-static void start_debugger(void)
+/* Returns in the child, which has been stopped at a breakpoint once, or with @poke is patched. */
+static void start_debugger(int poke)
 {
 	pid_t child = fork();
 	unsigned long word;
@@ -122,16 +128,27 @@ static void start_debugger(void)
 	}
 	waitpid(child, &status, 0);
 	word = ptrace(PTRACE_PEEKTEXT, child, step, NULL);
-	ptrace(PTRACE_POKETEXT, child, step, (word & ~0xfffffffful) | A64_BRK);
-	ptrace(PTRACE_CONT, child, NULL, NULL);
-	waitpid(child, &status, 0);
-	ptrace(PTRACE_POKETEXT, child, step, word);
+	ptrace(PTRACE_POKETEXT, child, step,
+	       (word & ~0xfffffffful) | (poke ? branch_to(new_step) : A64_BRK));
+	if (!poke) {
+		ptrace(PTRACE_CONT, child, NULL, NULL);
+		waitpid(child, &status, 0);
+		ptrace(PTRACE_POKETEXT, child, step, word);
+	}
 	ptrace(PTRACE_DETACH, child, NULL, NULL);
 	waitpid(child, &status, 0);
 	exit(status != 0);
 }
 
-static int use_library(const char *path, const char *name, int unload)
+static void overwrite(const char *path, const char *other)
+{
+	static char bytes[1 << 20];
+	ssize_t len = read(open(other, O_RDONLY), bytes, sizeof(bytes));
+
+	check(len <= 0 || write(open(path, O_WRONLY), bytes, len) != len, other);
+}
+
+static int use_library(const char *path, const char *name, int unload, const char *other)
 {
 	void *library = dlopen(path, RTLD_NOW);
 	void (*function)(int) = library ? (void (*)(int))dlsym(library, name) : NULL;
@@ -139,6 +156,13 @@ static int use_library(const char *path, const char *name, int unload)
 	check(!function, path);
 	for (int i = 0; i < BEFORE; i++)
 		function(i);
+	if (other) {
+		usleep(500000);
+		overwrite(path, other);
+		for (int i = 0; i < AFTER; i++)
+			function(i);
+		_exit(0);
+	}
 	if (unload)
 		dlclose(library);
 	puts("called");
@@ -152,26 +176,31 @@ int main(int argc, char **argv)
 {
 	const char *how = argc > 1 ? argv[1] : "none";
 
-	if (argc == 4)
-		return use_library(argv[2], argv[3], !strcmp(how, "close"));
+	if (argc >= 4)
+		return use_library(argv[2], argv[3], !strcmp(how, "close"), argv[4]);
 	if (!strcmp(how, "offset"))
 		return printf("%#tx\n", (char *)old_step - __executable_start) < 0;
 	for (int i = 0; i < BEFORE; i++)
 		step();
 	if (!strcmp(how, "rwx"))
 		patch(PROT_READ | PROT_WRITE | PROT_EXEC, (char *)step, (char *)step + 4096);
+	else if (!strcmp(how, "open"))
+		patch(PROT_READ | PROT_WRITE | PROT_EXEC, NULL, NULL);
 	else if (!strcmp(how, "wx"))
 		patch(PROT_READ | PROT_WRITE, (char *)step, (char *)step + 4096);
 	else if (!strcmp(how, "text"))
 		patch(PROT_READ | PROT_WRITE, __executable_start, etext);
-	else if (!strcmp(how, "mem") || !strcmp(how, "same"))
-		write_memory(branch_to(*how == 'm' ? new_step : old_step));
-	else if (!strcmp(how, "break"))
-		start_debugger();
+	else if (!strcmp(how, "mem") || !strcmp(how, "undo") || !strcmp(how, "same"))
+		write_memory(branch_to(*how == 's' ? old_step : new_step));
+	else if (!strcmp(how, "break") || !strcmp(how, "poke"))
+		start_debugger(*how == 'p');
 	else if (!strcmp(how, "brk"))
 		run_breakpoint();
-	for (int i = 0; i < AFTER; i++)
+	for (int i = 0; i < AFTER; i++) {
+		if (i == AFTER / 2 && !strcmp(how, "undo"))
+			write_memory(branch_to(old_step));
 		step();
+	}
 	printf("%ld %ld\n", olds, news);
 	fflush(stdout);
 	return argc > 2 ? (int)sleep(atoi(argv[2])) : 0;

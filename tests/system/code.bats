@@ -31,17 +31,19 @@ is_copied() {
 patch_code() {
 	local how events=/sys/kernel/tracing
 
-	for how in none rwx wx text break brk; do
+	for how in none rwx wx text break brk mem undo poke same; do
 		step "$how" csmonctl record -o "$how" -- patcher "$how"
 	done
-	step mem csmonctl record -o mem -- patcher mem 2
-	step brief csmonctl record -o brief -- patcher mem
-	step same csmonctl record -o same -- patcher same 1
+	step watch-undo csmonctl watch --json --function new_step --over 10s -- patcher undo
 	mountpoint -q "$events" || mount -t tracefs none "$events"
 	echo "p:step $(command -v patcher):$(patcher offset)" > "$events/uprobe_events"
 	echo 1 > "$events/events/uprobes/step/enable"
 	step uprobe csmonctl record -o uprobe -- patcher none
-	step watch csmonctl watch --function old_step --over 10s -- patcher none
+	step watch csmonctl watch --json --function old_step --over 10s -- patcher none
+	echo 0 > "$events/events/uprobes/step/enable"
+	echo "r:step $(command -v patcher):$(patcher offset)" > "$events/uprobe_events"
+	echo 1 > "$events/events/uprobes/step/enable"
+	step uretprobe csmonctl watch --json --function old_step --over 10s -- patcher none
 	echo 0 > "$events/events/uprobes/step/enable"
 }
 
@@ -59,6 +61,11 @@ overwrite_in_a_recording() {
 		/opt/app none 1; cp /opt/libfirst.so /opt/app
 		sleep 1 | patcher close /opt/lib.so first_step; cp -p /opt/libsecond.so /opt/lib.so
 		sleep 1 | patcher close /opt/lib.so second_step; : > /opt/lib.so'
+	cp /opt/libfirst.so /opt/lib.so
+	step brief csmonctl record -o brief -- patcher overwrite /opt/lib.so first_step /opt/libsecond.so
+	cp /opt/libfirst.so /opt/lib.so
+	step watch-brief csmonctl watch --json --function first_step --over 10s -- \
+		patcher overwrite /opt/lib.so first_step /opt/libsecond.so
 }
 
 unmount() {
@@ -97,17 +104,16 @@ overwrite_in_the_service() {
 }
 
 patch_in_the_service() {
-	patcher wx
+	patcher open
 	await grep -q 'made writable' /run/csmon/stats.json
-	patcher mem 60 &
-	await grep -q 'patched in memory' /run/csmon/stats.json
-	kill "$!"
+	patcher undo
+	patcher poke
 	step stats cat /run/csmon/stats.json
 	step patched csmonctl snapshot -o patched
 }
 
 setup_file() {
-	board_boot --timeout 600 <<- EOF
+	board_boot --board thor --timeout 600 <<- EOF
 		$(declare -f use leave is_copied patch_code make_twins overwrite_in_a_recording unmount \
 			overwrite_in_the_service patch_in_the_service)
 		LIBRARIES=\$(dirname "\$(command -v patcher)")
@@ -155,35 +161,58 @@ is_flagged() {
 	done
 }
 
-@test "code that was made writable is counted until then, and is flagged from then on" {
+@test "a hook is counted, and only what ran while its page was writable is left out" {
 	for how in rwx wx text; do
 		report_of "$how"
 		[ "${lines[0]}" = "1000 3000" ]
-		is_flagged "made writable"
-		[ "$(calls old_step)" -le 1000 ]
-		[ "$(calls old_step)" -ge 900 ]
+		[ "$(calls old_step)" = 1000 ]
+		[ "$(calls new_step)" = 3000 ]
 	done
 }
 
-@test "code that was written through /proc is flagged, and the old code gets no calls for it" {
-	for how in mem brief; do
+@test "a write through /proc or ptrace() is counted exactly, in a process that ends at once" {
+	for how in mem poke; do
 		report_of "$how"
-		is_flagged "patched in memory"
-		[ "$(calls old_step)" -le 1000 ]
+		jq -e .exact <<< "$json"
+		[ "$(calls old_step)" = 1000 ]
+		[ "$(calls new_step)" = 3000 ]
 	done
 }
 
-@test "a debugger's breakpoint and a uprobe are flagged" {
-	for how in break uprobe; do
-		report_of "$how"
-		is_flagged "uprobe or a debugger"
-		[ "$(calls old_step)" -le 4000 ]
+@test "a patch that is undone is counted exactly, by a recording and by a watch" {
+	report_of undo
+	jq -e .exact <<< "$json"
+	[ "$(calls old_step)" = 2500 ]
+	[ "$(calls new_step)" = 1500 ]
+	board_step watch-undo
+	jq -e '.calls == 1500' <<< "${lines[-1]}"
+}
+
+@test "a debugger's breakpoint is flagged" {
+	report_of break
+	is_flagged "uprobe or a debugger"
+	[ "$(calls old_step)" = 4000 ]
+}
+
+@test "a function with a uprobe is counted exactly" {
+	report_of uprobe
+	jq -e .exact <<< "$json"
+	[ "$(calls old_step)" = 4000 ]
+}
+
+@test "a watch times each call of a function with a uprobe, on its entry or its return" {
+	for how in watch uretprobe; do
+		board_step "$how"
+		jq -e '.calls == 4000 and .timed >= 3990' <<< "${lines[-1]}"
 	done
 }
 
-@test "a watch says that its function has a uprobe" {
-	board_step watch
-	[[ $output$stderr == *"patcher ran code"*"uprobe"* ]]
+@test "a library that is overwritten just before its process ends is flagged from then on" {
+	report_of brief
+	is_flagged "overwritten while it was mapped"
+	[ "$(calls first_step)" = 1000 ]
+	board_step watch-brief
+	jq -e '(.exact | not) and .calls == 1000' <<< "${lines[-1]}"
 }
 
 @test "a recording keeps a program and libraries that are overwritten right after their use" {
@@ -218,13 +247,12 @@ is_flagged() {
 	[ "$(calls second_step)" = 1000 ]
 }
 
-@test "the service and its snapshots name a process that patched its code" {
+@test "the service counts the patched code of short processes, and names what it leaves out" {
 	board_step stats
 	jq -e 'any(.warnings[]; test("patcher.*made writable"))' <<< "$output"
-	jq -e 'any(.warnings[]; test("patcher.*patched in memory"))' <<< "$output"
 	report_of patched
 	is_flagged "made writable"
-	is_flagged "patched in memory"
-	# In its history, one process made 4,000 calls, and these two 1,000 each.
-	[ "$(calls old_step)" -le 6000 ]
+	# In its history, four processes made 4,000, 1,000, 2,500 and 1,000 of these calls.
+	[ "$(calls old_step)" = 8500 ]
+	[ "$(calls new_step)" = 4500 ]
 }

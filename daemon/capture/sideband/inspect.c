@@ -7,7 +7,6 @@
 
 #include "util/file.h"
 #include "symbols/backing/backing.h"
-#include "decode/etm4/a64.h"
 #include "capture/sideband/regions.h"
 
 /* Documentation/admin-guide/mm/pagemap.rst */
@@ -15,10 +14,8 @@
 #define PAGEMAP_SWAPPED (1ULL << 62)
 #define PAGEMAP_PRESENT (1ULL << 63)
 
-/* Private pages past this many count as patched, without being read. */
-#define MAX_PAGES 4096
-/* Patched words that are no further apart make one patch. */
-#define JOIN_BYTES 256
+/* Private pages past this many are not read. */
+#define MAX_PAGES 1024
 
 static int open_proc(int32_t pid, const char *name)
 {
@@ -30,11 +27,8 @@ static int open_proc(int32_t pid, const char *name)
 struct inspection *inspection_new(struct addr_spaces *spaces, int32_t pid)
 {
 	CLEANUP(inspection_free) struct inspection *made = xcalloc(1, sizeof(*made));
-	const struct process *process = addr_spaces_process(spaces, pid);
 
 	*made = (struct inspection){ pid, now_ns(), .pages_left = MAX_PAGES };
-	memcpy(made->comm, process->comm, COMM_SIZE);
-	made->traced = __atomic_load_n(&process->used, __ATOMIC_RELAXED);
 	made->regions = live_regions(spaces, pid, &made->nr_regions);
 	for (size_t i = 0; i < made->nr_regions; i++)
 		image_get(made->regions[i].mapping.image);
@@ -50,53 +44,57 @@ void inspection_free(struct inspection *inspection)
 		return;
 	for (size_t i = 0; i < inspection->nr_regions; i++)
 		image_put(inspection->regions[i].mapping.image);
+	for (size_t i = 0; i < inspection->nr_unknown; i++)
+		image_put(inspection->unknown[i].mapping.image);
+	for (size_t i = 0; i < inspection->nr_findings; i++)
+		free(inspection->findings[i].bytes);
+	ranges_clear(&inspection->explained);
 	cleanup_close(&inspection->maps);
 	cleanup_close(&inspection->pagemap);
 	cleanup_close(&inspection->memory);
 	free(inspection->regions);
-	free(inspection->patches);
+	free(inspection->unknown);
+	free(inspection->findings);
 	free(inspection->unmapped);
 	free(inspection);
 }
 
-static void add_patch(struct inspection *inspection, const struct region *region, uint64_t start,
-		      uint64_t end)
+/* Takes the bytes.  Neighbours without any are joined. */
+static void add_finding(struct inspection *inspection, const struct finding *found)
 {
-	struct region *patch = inspection->patches + inspection->nr_patches;
+	struct finding *last = inspection->nr_findings ?
+				       &inspection->findings[inspection->nr_findings - 1] :
+				       NULL;
 
-	if (region_at(inspection->regions, inspection->nr_regions, start) != region)
-		return;
-	if (inspection->nr_patches && same_code(&patch[-1].mapping, &region->mapping) &&
-	    start - patch[-1].mapping.end <= JOIN_BYTES) {
-		patch[-1].mapping.end = end;
-		return;
-	}
-	patch = APPEND(inspection->patches, inspection->nr_patches);
-	*patch = *region;
-	patch->mapping.offset += start - region->mapping.start;
-	patch->mapping.start = start;
-	patch->mapping.end = end;
+	if (last && !last->bytes && !found->bytes && last->is_private == found->is_private &&
+	    last->was_writable == found->was_writable && last->file.end == found->file.start &&
+	    same_code(&last->file, &found->file))
+		last->file.end = found->file.end;
+	else
+		*APPEND(inspection->findings, inspection->nr_findings) = *found;
 }
 
-/* A breakpoint is no patch: it changes nothing until it is hit, and the trace shows that. */
-static void compare(struct inspection *inspection, const struct region *region, uint64_t address,
-		    size_t len)
+/* @unknown is the code that was writable, or NULL for whatever file is there. */
+static void check_page(struct inspection *inspection, const struct mapping *unknown,
+		       uint64_t address, bool is_private)
 {
-	uint32_t ours[IMAGE_PAGE / sizeof(uint32_t)], theirs[ARRAY_SIZE(ours)];
-	const struct mapping *mapping = &region->mapping;
+	const struct region *top =
+		unknown ? NULL : region_at(inspection->regions, inspection->nr_regions, address);
+	struct finding found = { .was_writable = unknown, .is_private = is_private };
+	CLEANUP(free) uint8_t *bytes = NULL;
 
-	if (!inspection->pages_left) {
-		add_patch(inspection, region, address, address + len);
+	if (!unknown && !(top && image_backing(image_original(top->mapping.image))))
 		return;
+	found.file = mapping_part(unknown ?: &top->mapping, address, UINT64_MAX);
+	found.file.end = address + IMAGE_PAGE;
+	found.file.image = image_original(found.file.image);
+	if (is_private && inspection->pages_left) {
+		inspection->pages_left--;
+		bytes = xrealloc(NULL, 1, IMAGE_PAGE);
+		if (file_read_at(inspection->memory, bytes, IMAGE_PAGE, address) == IMAGE_PAGE)
+			found.bytes = TAKE(bytes);
 	}
-	inspection->pages_left--;
-	len = image_read(mapping->image, mapping->offset + (address - mapping->start), ours, len);
-	if (file_read_at(inspection->memory, theirs, len, address) != (ssize_t)len)
-		return;
-	for (size_t i = 0; i < len / sizeof(*ours); i++, address += sizeof(*ours)) {
-		if (theirs[i] != ours[i] && !a64_is_breakpoint(theirs[i]))
-			add_patch(inspection, region, address, address + sizeof(*ours));
-	}
+	add_finding(inspection, &found);
 }
 
 static bool is_private(uint64_t entry)
@@ -104,15 +102,14 @@ static bool is_private(uint64_t entry)
 	return entry & (PAGEMAP_PRESENT | PAGEMAP_SWAPPED) && !(entry & PAGEMAP_FILE);
 }
 
-static void check_range(struct inspection *inspection, const struct region *region, uint64_t start,
-			uint64_t end)
+static void check_range(struct inspection *inspection, const struct mapping *unknown,
+			uint64_t start, uint64_t end)
 {
 	uint64_t entries[512], page_size = getpagesize(), first = 0, count = 0;
 
-	for (uint64_t at = start, next; at < end; at = next) {
+	for (uint64_t at = roundup(start, IMAGE_PAGE); at + IMAGE_PAGE <= end; at += IMAGE_PAGE) {
 		uint64_t page = at / page_size;
 
-		next = MIN(at - at % IMAGE_PAGE + IMAGE_PAGE, end);
 		if (page - first >= count) {
 			first = page;
 			count = MIN(howmany(end, page_size) - page, ARRAY_SIZE(entries));
@@ -121,8 +118,8 @@ static void check_range(struct inspection *inspection, const struct region *regi
 			    (ssize_t)(count * sizeof(*entries)))
 				return;
 		}
-		if (is_private(entries[page - first]))
-			compare(inspection, region, at, next - at);
+		if (unknown || is_private(entries[page - first]))
+			check_page(inspection, unknown, at, is_private(entries[page - first]));
 	}
 }
 
@@ -131,6 +128,7 @@ static void check_line(struct inspection *inspection, const char *line, bool *fo
 {
 	const char *rights = strchrnul(line, ' ');
 	struct record mmap = { 0 };
+	bool has_file = false;
 	uint64_t inode;
 
 	if (strnlen(rights, 4) < 4 || rights[3] != 'x' ||
@@ -141,11 +139,20 @@ static void check_line(struct inspection *inspection, const char *line, bool *fo
 	for (size_t i = 0; i < inspection->nr_regions; i++) {
 		const struct mapping *mapping = &inspection->regions[i].mapping;
 
-		if (!maps_same_place(mapping, &mmap) || !image_backing(mapping->image))
-			continue;
-		found[i] = true;
-		check_range(inspection, &inspection->regions[i], MAX(mapping->start, mmap.start),
-			    MIN(mapping->end, mmap.end));
+		if (maps_same_place(mapping, &mmap) &&
+		    image_backing(image_original(mapping->image)))
+			has_file = found[i] = true;
+	}
+	if (rights[2] == 'w')
+		return;
+	if (has_file && inspection->seeks_private)
+		check_range(inspection, NULL, mmap.start, mmap.end);
+	for (size_t i = 0; i < inspection->nr_unknown; i++) {
+		const struct mapping *mapping = &inspection->unknown[i].mapping;
+
+		if (maps_same_place(mapping, &mmap) && !image_why_absent(mapping->image))
+			check_range(inspection, mapping, MAX(mapping->start, mmap.start),
+				    MIN(mapping->end, mmap.end));
 	}
 }
 
@@ -154,13 +161,13 @@ static void list_unmapped(struct inspection *inspection, const bool *found)
 	const struct region *regions = inspection->regions;
 
 	for (size_t i = 0; i < inspection->nr_regions; i++) {
-		bool mapped = found[i] || !image_backing(regions[i].mapping.image);
+		const struct image *file = image_original(regions[i].mapping.image);
+		bool mapped = found[i] || !image_backing(file);
 
 		for (size_t k = 0; !mapped && k < inspection->nr_regions; k++)
-			mapped = found[k] && regions[k].mapping.image == regions[i].mapping.image;
+			mapped = found[k] && image_original(regions[k].mapping.image) == file;
 		if (!mapped)
-			*APPEND(inspection->unmapped,
-				inspection->nr_unmapped) = image_id(regions[i].mapping.image);
+			*APPEND(inspection->unmapped, inspection->nr_unmapped) = image_id(file);
 	}
 }
 

@@ -1,25 +1,39 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * Compares a process's code with its files.  A write through ptrace() or /proc/PID/mem is reported
- * to nobody, but it leaves a private page, which /proc/PID/pagemap shows.  Only those are read.
+ * Reads a process's code where it is no longer its file's.  Any write leaves a private page, even
+ * if it is undone, and /proc/PID/pagemap shows those.  No other page is read.
  */
 #ifndef CSMON_CAPTURE_SIDEBAND_INSPECT_H
 #define CSMON_CAPTURE_SIDEBAND_INSPECT_H
 
+#include "util/ranges.h"
 #include "process/process.h"
+
+/* Code that was read-only when it was inspected. */
+struct finding {
+	struct mapping file;
+	bool was_writable; /* it is part of inspection.unknown */
+	bool is_private;
+	uint8_t *bytes; /* of one private IMAGE_PAGE; NULL past the limit */
+};
 
 struct inspection {
 	int32_t pid;
 	uint64_t start_ns;
-	char comm[COMM_SIZE];
-	bool traced; /* some of its trace had been decoded by then */
 	struct region *regions; /* as from live_regions(), with references */
 	size_t nr_regions;
 
-	/* What was found.  The images are those of @regions. */
+	/* For the caller to set. */
+	bool seeks_private; /* in all of @regions */
+	struct region *unknown; /* code that was writable, as its file's; with references */
+	size_t nr_unknown;
+	uint64_t clean_ns; /* only carried along, as is the next */
+	struct ranges explained;
+
+	/* What was found.  The images are lent from the above. */
 	bool finished; /* else the process ended or ran another program first */
-	struct region *patches; /* parts of @regions */
-	size_t nr_patches;
+	struct finding *findings; /* pages that are not private only if they were writable */
+	size_t nr_findings;
 	uint64_t *unmapped; /* the IDs of images that it no longer maps, as after dlclose() */
 	size_t nr_unmapped;
 

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 #include "capture/sideband/patrol.h"
 
+#include <sys/epoll.h>
 #include <sys/timerfd.h>
 #include <unistd.h>
 #include <utlist.h>
@@ -10,7 +11,6 @@
 #include "symbols/backing/backing.h"
 #include "capture/sideband/inspect.h"
 #include "capture/sideband/keeper.h"
-#include "capture/sideband/memory-writes.h"
 #include "capture/sideband/overwritten.h"
 #include "capture/sideband/regions.h"
 
@@ -23,12 +23,12 @@
 /* In one step, so many processes are asked whether they have run, and so many are inspected. */
 #define MAX_ASKED 128
 #define MAX_BATCH 16
+/* The most processor time for the inspections before a capture. */
+#define FIRST_ROUND_NS (500 * NSEC_PER_MSEC)
 
 struct visited {
 	int32_t pid;
 	uint64_t cpu_ns; /* its processor time at its last inspection */
-	uint64_t clean_ns; /* all of its patches from before this are known */
-	uint64_t written_ns, first_written_ns; /* through /proc: before the one, after the other */
 	uint64_t mapped_ns; /* of its latest mapping */
 	uint64_t *unmapped;
 	size_t nr_unmapped;
@@ -38,10 +38,11 @@ struct visited {
 
 struct patrol {
 	struct patrol_options options;
-	struct quality quality;
+	struct revision revision;
+	struct patch_tracker *tracker;
+	struct overwritten *overwritten;
 	int timer;
-	uint64_t stepped_ns, marked_ns;
-	bool misled; /* in this step */
+	uint64_t drained_ns, stepped_ns, marked_ns;
 
 	struct visited *by_pid, *queue;
 	size_t nr_with_unmapped;
@@ -52,10 +53,6 @@ struct patrol {
 	size_t batch_size;
 	int64_t credit_ns;
 	uint64_t finished_ns;
-
-	bool has_overwritten; /* some mapped file has been, and is not yet dealt with */
-	struct overwritten overwritten;
-	struct memory_writes *writes; /* only while recording */
 };
 
 static struct visited *find_visited(const struct patrol *patrol, int32_t pid)
@@ -79,80 +76,27 @@ static void set_unmapped(struct patrol *patrol, struct visited *visited, uint64_
 static void forget(struct patrol *patrol, struct visited *visited)
 {
 	set_unmapped(patrol, visited, NULL, 0);
-	memory_writes_remove(patrol->writes, visited->pid);
+	patch_tracker_forget(patrol->tracker, visited->pid);
 	HASH_DEL(patrol->by_pid, visited); /* NOLINT(clang-analyzer-core.NullDereference) */
 	DL_DELETE(patrol->queue, visited);
 	free(visited);
 }
 
-static bool has_unchecked_write(const struct visited *visited)
-{
-	return visited && visited->written_ns > visited->clean_ns;
-}
-
-static void on_written(void *context, int32_t pid, uint64_t since_ns)
-{
-	struct visited *visited = find_visited(context, pid);
-
-	if (!has_unchecked_write(visited))
-		visited->first_written_ns = since_ns;
-	visited->written_ns = now_ns();
-}
-
-/* Any of its code may be what was written. */
-static void distrust_all(struct patrol *patrol, struct visited *visited, uint64_t end_ns)
-{
-	uint64_t time_ns = MIN(visited->first_written_ns, end_ns);
-	size_t count;
-	CLEANUP(free)
-	struct region *regions = live_regions(patrol->options.spaces, visited->pid, &count);
-
-	for (size_t i = 0; i < count; i++) {
-		struct mapping stand_in = regions[i].mapping;
-
-		if (image_why_absent(stand_in.image))
-			continue;
-		stand_in.image = image_stand_in(stand_in.image, PATCH_UNCHECKED);
-		addr_spaces_map(patrol->options.spaces, MAX(time_ns, regions[i].life.from_ns),
-				visited->pid, &stand_in);
-	}
-	visited->written_ns = 0;
-}
-
-void patrol_prepare(struct patrol *patrol, const struct record *record)
-{
-	const struct process *process;
-	struct visited *visited;
-
-	if (!patrol->writes)
-		return;
-	memory_writes_read(patrol->writes, on_written, patrol);
-	process = addr_spaces_process(patrol->options.spaces, record->pid);
-	visited = find_visited(patrol, record->pid);
-	if (process && has_unchecked_write(visited) &&
-	    (record->kind == RECORD_EXEC ||
-	     (record->kind == RECORD_EXIT && process->nr_alive == 1)))
-		distrust_all(patrol, visited, record->time_ns);
-}
-
-static struct visited *add_visited(struct patrol *patrol, const struct record *record)
+static struct visited *add_visited(struct patrol *patrol, int32_t pid)
 {
 	struct visited *visited = xcalloc(1, sizeof(*visited));
 
-	visited->pid = record->pid;
-	if (record->kind == RECORD_FORK &&
-	    has_unchecked_write(find_visited(patrol, record->parent_pid)))
-		visited->written_ns = record->time_ns;
+	visited->pid = pid;
 	HASH_ADD_INT(patrol->by_pid, pid, visited);
 	DL_APPEND(patrol->queue, visited);
-	memory_writes_add(patrol->writes, visited->pid);
 	return visited;
 }
 
-void patrol_note(struct patrol *patrol, const struct record *record)
+void patrol_note(struct patrol *patrol, const struct record *record, struct image *image)
 {
 	struct visited *visited;
 
+	patch_tracker_note(patrol->tracker, record);
 	if (record->kind != RECORD_MMAP && record->kind != RECORD_FORK &&
 	    record->kind != RECORD_EXIT)
 		return;
@@ -162,58 +106,30 @@ void patrol_note(struct patrol *patrol, const struct record *record)
 			forget(patrol, visited);
 		return;
 	}
-	visited = visited ?: add_visited(patrol, record);
+	visited = visited ?: add_visited(patrol, record->pid);
 	if (record->kind == RECORD_MMAP) {
 		visited->mapped_ns = record->time_ns;
 		set_unmapped(patrol, visited, NULL, 0);
+		overwritten_watch(patrol->overwritten, image, now_ns());
 	}
 }
 
-/* The decoder of a live capture is ahead of the patrol. */
-static void replace(void *context, int32_t pid, uint64_t time_ns, const struct mapping *stand_in)
+static struct inspection *plan(struct patrol *patrol, int32_t pid)
 {
-	struct patrol *patrol = context;
-	const struct process *process = addr_spaces_process(patrol->options.spaces, pid);
+	struct inspection *inspection = inspection_new(patrol->options.spaces, pid);
 
-	if (!patrol->options.recording && LOAD(process->used)) {
-		quality_warn(&patrol->quality,
-			     "some trace of %s in %s may have been miscounted before this was "
-			     "noticed: %s",
-			     process->comm, image_name(stand_in->image),
-			     image_why_absent(stand_in->image));
-		patrol->misled = true;
-	}
-	addr_spaces_map(patrol->options.spaces, time_ns, pid, stand_in);
+	if (inspection)
+		patch_tracker_plan(patrol->tracker, inspection);
+	return inspection;
 }
 
-static void report_too_late(struct patrol *patrol, const struct inspection *done,
-			    const struct mapping *stand_in)
+static void apply(struct patrol *patrol, struct inspection *done, bool before_trace)
 {
-	if (!patrol->options.recording && !done->traced)
-		return;
-	(patrol->options.recording ? quality_incomplete : quality_warn)(
-		&patrol->quality, "the last trace of %s in %s may be miscounted: %s", done->comm,
-		image_name(stand_in->image), image_why_absent(stand_in->image));
-	patrol->misled |= !patrol->options.recording;
-}
+	struct visited *visited = find_visited(patrol, done->pid);
 
-static void apply_patches(struct patrol *patrol, const struct inspection *done, uint64_t clean_ns)
-{
-	size_t count;
-	CLEANUP(free)
-	struct region *regions = live_regions(patrol->options.spaces, done->pid, &count);
-
-	for (size_t i = 0; i < done->nr_patches; i++) {
-		const struct mapping *patch = &done->patches[i].mapping;
-		const struct region *now = region_at(regions, count, patch->start);
-		struct mapping stand_in = stand_in_for(patch, 0, UINT64_MAX, PATCH_FOUND);
-
-		/* If not, it was made writable meanwhile, or other code was put there. */
-		if (now && same_code(&now->mapping, patch))
-			replace(patrol, done->pid, MAX(clean_ns, now->life.from_ns), &stand_in);
-		else if (!now && !image_has_stand_in(patch->image, PATCH_WRITABLE))
-			report_too_late(patrol, done, &stand_in);
-	}
+	patch_tracker_apply(patrol->tracker, done, before_trace);
+	if (visited && done->finished && visited->mapped_ns < done->start_ns)
+		set_unmapped(patrol, visited, TAKE(done->unmapped), done->nr_unmapped);
 }
 
 static void apply_batch(struct patrol *patrol)
@@ -221,15 +137,24 @@ static void apply_batch(struct patrol *patrol)
 	while (patrol->batch_size) {
 		CLEANUP(inspection_free)
 		struct inspection *done = patrol->batch[--patrol->batch_size];
-		struct visited *visited = find_visited(patrol, done->pid);
 
-		if (done->nr_patches)
-			apply_patches(patrol, done, visited ? visited->clean_ns : 0);
-		if (!visited || !done->finished)
+		apply(patrol, done, false);
+	}
+}
+
+void patrol_inspect_all(struct patrol *patrol)
+{
+	uint64_t end_ns = thread_cpu_ns() + FIRST_ROUND_NS;
+
+	/* The newest are the likeliest to end soon. */
+	for (struct visited *v = patrol->queue ? patrol->queue->prev : NULL;
+	     v && thread_cpu_ns() < end_ns; v = v == patrol->queue ? NULL : v->prev) {
+		CLEANUP(inspection_free) struct inspection *inspection = plan(patrol, v->pid);
+
+		if (!inspection)
 			continue;
-		visited->clean_ns = done->start_ns;
-		if (visited->mapped_ns < done->start_ns)
-			set_unmapped(patrol, visited, TAKE(done->unmapped), done->nr_unmapped);
+		inspection_run(inspection);
+		apply(patrol, inspection, true);
 	}
 }
 
@@ -250,7 +175,7 @@ static void run_batch(void *context)
 
 	for (size_t i = 0; i < patrol->batch_size; i++) {
 		inspection_run(patrol->batch[i]);
-		urgent |= patrol->batch[i]->nr_patches;
+		urgent |= patrol->batch[i]->nr_findings && !patrol->batch[i]->explained.count;
 	}
 	patrol->credit_ns -= (int64_t)(thread_cpu_ns() - cpu_ns);
 	patrol->finished_ns = now_ns();
@@ -285,8 +210,9 @@ static void start_batch(struct patrol *patrol)
 		}
 		DL_DELETE(patrol->queue, visited);
 		DL_APPEND(patrol->queue, visited);
-		if (visited->pid != getpid() && (has_run(visited) || has_unchecked_write(visited)))
-			inspection = inspection_new(patrol->options.spaces, visited->pid);
+		if (visited->pid != getpid() &&
+		    (has_run(visited) || patch_tracker_suspects(patrol->tracker, visited->pid)))
+			inspection = plan(patrol, visited->pid);
 		if (inspection)
 			patrol->batch[patrol->batch_size++] = inspection;
 	}
@@ -309,17 +235,12 @@ static bool is_unmapped(const struct patrol *patrol, int32_t pid, const struct i
 static void mark_mapped(void *context, int32_t pid, const struct mapping *mapping)
 {
 	struct patrol *patrol = context;
+	struct image *file = patch_tracker_file(patrol->tracker, mapping->image);
 
-	if (!is_unmapped(patrol, pid, mapping->image))
-		keeper_mark(mapping->image, patrol->marked_ns);
-	patrol->has_overwritten |= overwritten_is_new(mapping->image);
-}
-
-static void remap(void *context, const struct record *mmap)
-{
-	const struct patrol *patrol = context;
-
-	patrol->options.remap(patrol->options.context, mmap);
+	if (is_unmapped(patrol, pid, file))
+		return;
+	keeper_mark(file, patrol->marked_ns);
+	overwritten_watch(patrol->overwritten, file, patrol->marked_ns);
 }
 
 static void follow_files(struct patrol *patrol, uint64_t now)
@@ -327,29 +248,26 @@ static void follow_files(struct patrol *patrol, uint64_t now)
 	patrol->marked_ns = now;
 	addr_spaces_each_live(patrol->options.spaces, false, mark_mapped, patrol);
 	keeper_marked_all(now);
-	if (patrol->has_overwritten)
-		overwritten_replace(&patrol->overwritten);
-	patrol->has_overwritten = false;
-	overwritten_remap(&patrol->overwritten, now);
+	overwritten_sweep(patrol->overwritten, false);
+	overwritten_tick(patrol->overwritten, now);
+	patch_tracker_prune(patrol->tracker);
 }
 
-bool patrol_step(struct patrol *patrol, uint64_t now)
+static void take_turn(struct patrol *patrol, uint64_t now)
 {
 	bool recording = patrol->options.recording;
 	uint64_t expirations;
 
 	if (read(patrol->timer, &expirations, sizeof(expirations)) < 0)
-		return false;
-	patrol->misled = false;
-	memory_writes_read(patrol->writes, on_written, patrol);
+		return;
 	if (now - patrol->marked_ns > PERIOD_NS * 3 / 4)
 		follow_files(patrol, now);
 	if (workqueue_pending(patrol->thread))
-		return patrol->misled;
+		return;
 	/* A finding counts only once the records up to its time are known. */
 	if (patrol->finished_ns > now) {
 		arm(patrol, 1);
-		return patrol->misled;
+		return;
 	}
 	apply_batch(patrol);
 	patrol->credit_ns += (int64_t)((now - patrol->stepped_ns) /
@@ -358,27 +276,58 @@ bool patrol_step(struct patrol *patrol, uint64_t now)
 	patrol->stepped_ns = now;
 	if (patrol->credit_ns > 0)
 		start_batch(patrol);
-	return patrol->misled;
+}
+
+static bool take_misled(struct patrol *patrol)
+{
+	bool misled = patrol->revision.misled;
+
+	patrol->revision.misled = false;
+	return misled;
+}
+
+bool patrol_step(struct patrol *patrol, uint64_t now, bool is_due)
+{
+	if (is_due) {
+		overwritten_read(patrol->overwritten, patrol->drained_ns);
+		take_turn(patrol, now);
+	}
+	patrol->drained_ns = now;
+	return take_misled(patrol);
+}
+
+bool patrol_check_files(struct patrol *patrol)
+{
+	overwritten_read(patrol->overwritten, patrol->drained_ns);
+	overwritten_sweep(patrol->overwritten, true);
+	return take_misled(patrol);
+}
+
+static int wake_on(const struct patrol *patrol, int fd)
+{
+	struct epoll_event event = { EPOLLIN, { .u64 = true } };
+
+	if (fd >= 0 && epoll_ctl(patrol->options.epoll, EPOLL_CTL_ADD, fd, &event))
+		return fail_errno("cannot wait for changes to code: %m");
+	return 0;
 }
 
 int patrol_start(const struct patrol_options *options, struct patrol **patrol)
 {
-	CLEANUP(close) int timer = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK);
-	CLEANUP(free) struct patrol *made = xcalloc(1, sizeof(*made));
-	int err;
+	struct patrol *made = *patrol = xcalloc(1, sizeof(*made));
 
-	if (timer < 0)
-		return fail_errno("cannot make a timer: %m");
-	err = workqueue_start("csmon-inspect", &made->thread);
-	if (err)
-		return err;
 	made->options = *options;
-	made->overwritten = (struct overwritten){ options->spaces, replace, remap, made };
-	made->writes = options->recording ? memory_writes_new() : NULL;
-	made->timer = TAKE_FD(timer);
+	made->revision.spaces = options->spaces;
+	made->tracker = patch_tracker_new(&made->revision, options->recording);
+	made->overwritten = overwritten_new(&made->revision, options->remap, options->context);
+	made->drained_ns = now_ns();
+	made->timer = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK);
+	if (made->timer < 0)
+		return fail_errno("cannot make a timer: %m");
 	arm(made, 0);
-	*patrol = TAKE(made);
-	return 0;
+	return wake_on(made, made->timer)				?:
+		       wake_on(made, overwritten_fd(made->overwritten)) ?:
+		       workqueue_start("csmon-inspect", &made->thread);
 }
 
 void patrol_stop(struct patrol *patrol)
@@ -391,21 +340,21 @@ void patrol_stop(struct patrol *patrol)
 	while (patrol->queue)
 		forget(patrol, patrol->queue); /* NOLINT(clang-analyzer-unix.Malloc): next head */
 	keeper_marked_all(now_ns());
-	record_list_clear(&patrol->overwritten.waiting);
-	memory_writes_free(patrol->writes);
-	quality_clear(&patrol->quality);
-	close(patrol->timer);
+	overwritten_free(patrol->overwritten);
+	patch_tracker_free(patrol->tracker);
+	quality_clear(&patrol->revision.quality);
+	cleanup_close(&patrol->timer);
 	free(patrol);
 }
 
-int patrol_fd(const struct patrol *patrol)
+struct patch_tracker *patrol_tracker(const struct patrol *patrol)
 {
-	return patrol->timer;
+	return patrol->tracker;
 }
 
 void patrol_take_warnings(struct patrol *patrol, struct quality *quality)
 {
-	if (quality->nr_warnings < MAX_PATCH_WARNINGS || patrol->quality.incomplete)
-		quality_merge(quality, &patrol->quality);
-	quality_clear(&patrol->quality);
+	if (quality->nr_warnings < MAX_PATCH_WARNINGS)
+		quality_merge(quality, &patrol->revision.quality);
+	quality_clear(&patrol->revision.quality);
 }

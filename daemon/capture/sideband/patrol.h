@@ -7,32 +7,37 @@
 #ifndef CSMON_CAPTURE_SIDEBAND_PATROL_H
 #define CSMON_CAPTURE_SIDEBAND_PATROL_H
 
-#include "trace/quality.h"
-#include "process/addr-space.h"
+#include "capture/sideband/patch-tracker.h"
 
 struct patrol;
 
 struct patrol_options {
 	struct addr_spaces *spaces; /* lent */
-	bool recording; /* of one command, which is decoded only afterwards */
+	bool recording; /* of one command, so that it can afford to look more often */
 	/* Applies a RECORD_MMAP for a file that has new contents. */
 	record_handler remap;
 	void *context;
+	int epoll; /* gets the descriptors that say when there is work, with true for their data */
 };
 
+/* Stop it even if this fails. */
 int patrol_start(const struct patrol_options *options, struct patrol **patrol);
 void patrol_stop(struct patrol *patrol);
-/* Readable when patrol_step() has work to do. */
-int patrol_fd(const struct patrol *patrol);
+/* Lent. */
+struct patch_tracker *patrol_tracker(const struct patrol *patrol);
 
-/* For each record, before it is applied and after. */
-void patrol_prepare(struct patrol *patrol, const struct record *record);
-void patrol_note(struct patrol *patrol, const struct record *record);
+/* For each record, after it is applied.  @image is that of a RECORD_MMAP. */
+void patrol_note(struct patrol *patrol, const struct record *record, struct image *image);
+/* Finds the patches that are there already.  Only while nothing is traced. */
+void patrol_inspect_all(struct patrol *patrol);
 /*
- * To be called when all records up to @now_ns are applied.  Returns whether trace may have been
- * decoded with code that has turned out to be wrong.
+ * To be called whenever all records up to @now_ns are applied.  @is_due says that a descriptor was
+ * readable after that time.  Returns whether trace may have been decoded with code that has turned
+ * out to be wrong.
  */
-bool patrol_step(struct patrol *patrol, uint64_t now_ns);
+bool patrol_step(struct patrol *patrol, uint64_t now_ns, bool is_due);
+/* Asks each file whether it has been overwritten, and returns the same. */
+bool patrol_check_files(struct patrol *patrol);
 /* Moves to @quality the warnings that say which processes those were. */
 void patrol_take_warnings(struct patrol *patrol, struct quality *quality);
 

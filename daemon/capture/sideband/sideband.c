@@ -53,7 +53,7 @@ static int emit(struct sideband *sideband, const struct record *record)
 	struct mapping mapping = { 0 };
 	int err;
 
-	patrol_prepare(sideband->patrol, record);
+	patch_tracker_prepare(sideband_patch_tracker(sideband), record);
 	if (record->kind == RECORD_MMAP) {
 		mapping = image_cache_mapping(&sideband->cache, record);
 		err = writable_map(sideband->writable, record, &mapping);
@@ -61,8 +61,8 @@ static int emit(struct sideband *sideband, const struct record *record)
 		err = addr_spaces_apply(sideband->spaces, record, NULL);
 	}
 	jit_follower_note(sideband->jit, record, mapping.image);
+	patrol_note(sideband->patrol, record, mapping.image);
 	image_put(mapping.image);
-	patrol_note(sideband->patrol, record);
 	sideband->handler(sideband->context, record);
 	return err;
 }
@@ -204,6 +204,7 @@ static int apply_until(struct sideband *sideband, uint64_t until_ns, bool *overf
 				oldest_ns = time_ns;
 			}
 		}
+		patch_tracker_advance(sideband_patch_tracker(sideband), oldest_ns);
 		writable_advance(sideband->writable, oldest_ns);
 		if (!oldest)
 			return err;
@@ -231,12 +232,11 @@ static int open_ring(struct sideband *sideband, int index)
 
 static int start_patrol(struct sideband *sideband)
 {
-	const struct patrol_options options = { sideband->spaces, sideband->root, remap, sideband };
-	struct epoll_event event = { EPOLLIN, { .u64 = true } };
+	const struct patrol_options options = { sideband->spaces, sideband->root, remap, sideband,
+						sideband->epoll };
 	int err = patrol_start(&options, &sideband->patrol);
 
-	if (!err && epoll_ctl(sideband->epoll, EPOLL_CTL_ADD, patrol_fd(sideband->patrol), &event))
-		return fail_errno("cannot wait for a timer: %m");
+	sideband->writable = writable_new(sideband->spaces, sideband_patch_tracker(sideband));
 	return err;
 }
 
@@ -321,7 +321,7 @@ unsigned int sideband_drain(struct sideband *sideband, bool power_changed)
 		free(scan.followed);
 	}
 	jit_follower_advance(sideband->jit, sideband->drained_ns);
-	return lost + (patrol_due && patrol_step(sideband->patrol, now));
+	return lost + patrol_step(sideband->patrol, now, patrol_due);
 }
 
 int sideband_open(struct addr_spaces *spaces, int32_t root, record_handler handler, void *context,
@@ -339,7 +339,6 @@ int sideband_open(struct addr_spaces *spaces, int32_t root, record_handler handl
 	made->nr_rings = root ? 2 * made->nr_cpus : made->nr_cpus;
 	made->rings = xcalloc(made->nr_rings, sizeof(*made->rings));
 	made->epoll = epoll_create1(EPOLL_CLOEXEC);
-	made->writable = writable_new(spaces);
 	isolated_cpus(&made->isolated);
 	err = start_patrol(made) ?: start_jit(made);
 	for (int i = 0; i < made->nr_rings; i++) {
@@ -357,6 +356,7 @@ int sideband_open(struct addr_spaces *spaces, int32_t root, record_handler handl
 		add_process(&(struct scan){ made }, root);
 	else
 		proc_each_process(add_process, &(struct scan){ made });
+	patrol_inspect_all(made->patrol);
 	*sideband = made;
 	return 0;
 }
@@ -386,6 +386,16 @@ int sideband_fd(const struct sideband *sideband)
 struct record_list *sideband_setuid_execs(struct sideband *sideband)
 {
 	return &sideband->setuid.execs;
+}
+
+struct patch_tracker *sideband_patch_tracker(const struct sideband *sideband)
+{
+	return patrol_tracker(sideband->patrol);
+}
+
+bool sideband_check_files(struct sideband *sideband)
+{
+	return patrol_check_files(sideband->patrol);
 }
 
 void sideband_take_warnings(struct sideband *sideband, struct quality *quality)

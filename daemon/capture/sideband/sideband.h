@@ -28,6 +28,10 @@ unsigned int sideband_drain(struct sideband *sideband, bool power_changed);
 struct record_list *sideband_setuid_execs(struct sideband *sideband);
 /* Once a command's trace has ended: waits a moment for the last warnings. */
 void sideband_finish(struct sideband *sideband);
+/* Lent. */
+struct patch_tracker *sideband_patch_tracker(const struct sideband *sideband);
+/* Asks each mapped file whether it has been overwritten.  True if its trace may be miscounted. */
+bool sideband_check_files(struct sideband *sideband);
 /* Moves to @quality the warnings that say whose code that was, and which files of JIT code are refused. */
 void sideband_take_warnings(struct sideband *sideband, struct quality *quality);
 /* Drops the processes, mappings and files that ended before @time_ns. */

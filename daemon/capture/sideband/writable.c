@@ -11,6 +11,7 @@
 #include "util/ranges.h"
 #include "symbols/backing/backing.h"
 #include "perf/sideband.h"
+#include "decode/etm4/a64.h"
 #include "capture/sideband/regions.h"
 
 #define RING_SIZE (128 * KIB)
@@ -27,20 +28,22 @@ struct mmap2 {
 
 struct writable {
 	struct addr_spaces *spaces;
+	struct patch_tracker *tracker;
+	struct image *step_area; /* made on first use */
 	struct perf_ring *rings;
 	int nr_cpus;
-	bool has_distrusted; /* any code at all */
 	uint64_t lost_ns; /* a ring was last found full */
 	/* Mappings of files that held no code yet.  A loader of its own makes them executable next. */
 	struct mmap2 recent[RECENT];
 	size_t nr_recent;
 };
 
-struct writable *writable_new(struct addr_spaces *spaces)
+struct writable *writable_new(struct addr_spaces *spaces, struct patch_tracker *tracker)
 {
 	struct writable *writable = xcalloc(1, sizeof(*writable));
 
 	writable->spaces = spaces;
+	writable->tracker = tracker;
 	writable->nr_cpus = (int)sysconf(_SC_NPROCESSORS_CONF);
 	writable->rings = xcalloc(writable->nr_cpus, sizeof(*writable->rings));
 	for (int cpu = 0; cpu < writable->nr_cpus; cpu++)
@@ -52,6 +55,7 @@ void writable_free(struct writable *writable)
 {
 	for (int cpu = 0; cpu < writable->nr_cpus; cpu++)
 		perf_ring_close(&writable->rings[cpu]);
+	image_put(writable->step_area);
 	free(writable->rings);
 	free(writable);
 }
@@ -81,23 +85,40 @@ int writable_open_cpu(struct writable *writable, int cpu, int epoll)
 	return 0;
 }
 
+static bool is_code(struct image *image)
+{
+	return !image_why_absent(image);
+}
+
+static bool is_not_the_file(struct image *image)
+{
+	enum patch_kind kind = image_patch_kind(image);
+
+	return kind == PATCH_WRITABLE || kind == PATCH_FOUND || image_original(image) != image;
+}
+
 /*
- * Adds to @found the addresses at which @mmap's process has the file of @image, at the offsets of
- * @mmap: its code if @kind is PATCH_KINDS, or else that stand-in.  The name says which file it is,
- * because a file that has been touched has a new image.
+ * Adds to @found the pages at which @mmap's process has a @wanted image for the file of @image, at
+ * the offsets of @mmap.  The name says which file it is, because a file that has been touched has a
+ * new image.
  */
 static void find_overlaps(struct writable *writable, const struct record *mmap,
-			  const struct image *image, enum patch_kind kind, struct ranges *found)
+			  const struct image *image, bool (*wanted)(struct image *image),
+			  struct ranges *found)
 {
 	size_t count;
-	CLEANUP(free) struct region *regions = live_regions(writable->spaces, mmap->pid, &count);
+	CLEANUP(free)
+	struct region *parts =
+		visible_parts(addr_spaces_process(writable->spaces, mmap->pid),
+			      &(struct part_query){ mmap->start, mmap->end, TIME_NEVER }, &count);
 
 	for (size_t i = 0; i < count; i++) {
-		const struct mapping *old = &regions[i].mapping;
+		const struct mapping *old = &parts[i].mapping;
 
-		if (maps_same_place(old, mmap) && image_patch_kind(old->image) == kind &&
+		if (maps_same_place(old, mmap) && wanted(old->image) &&
 		    !strcmp(image_name(old->image), image_name(image)))
-			ranges_add(found, MAX(old->start, mmap->start), MIN(old->end, mmap->end));
+			ranges_add(found, old->start - old->start % IMAGE_PAGE,
+				   roundup(old->end, IMAGE_PAGE));
 	}
 	ranges_merge(found, 0);
 }
@@ -108,12 +129,10 @@ static int distrust(struct writable *writable, const struct record *mmap, struct
 	const struct mapping whole = { mmap->start, mmap->end, mmap->offset, image };
 	int err = 0;
 
-	writable->has_distrusted |= ranges->count > 0;
 	ranges_for_each(range, ranges) {
-		struct mapping part = stand_in_for(&whole, range->start, range->end,
-						   PATCH_WRITABLE);
+		struct mapping part = mapping_part(&whole, range->start, range->end);
 
-		err = err ?: addr_spaces_map(writable->spaces, mmap->time_ns, mmap->pid, &part);
+		err = err ?: patch_tracker_distrust(writable->tracker, mmap, &part);
 	}
 	return err;
 }
@@ -132,21 +151,27 @@ static bool distrust_code(struct writable *writable, const struct mmap2 *made, c
 			  uint64_t time_ns)
 {
 	const struct record mmap = { .pid = (int32_t)made->pid,
+				     .tid = (int32_t)made->tid,
 				     .time_ns = time_ns,
 				     .start = made->start,
 				     .end = made->start + made->len,
 				     .offset = made->offset };
 	CLEANUP(ranges_clear) struct ranges code = { 0 };
 	size_t count;
-	CLEANUP(free) struct region *regions = live_regions(writable->spaces, mmap.pid, &count);
+	CLEANUP(free)
+	struct region *parts =
+		visible_parts(addr_spaces_process(writable->spaces, mmap.pid),
+			      &(struct part_query){ mmap.start, mmap.end, TIME_NEVER }, &count);
 
+	patch_tracker_writable(writable->tracker, &mmap);
 	while (count--) {
-		const struct mapping *old = &regions[count].mapping;
+		const struct mapping *old = &parts[count].mapping;
+		struct image *file = patch_tracker_file(writable->tracker, old->image);
 
-		if (!maps_same_place(old, &mmap) || !is_image_of(old->image, made->inode, path))
+		if (!maps_same_place(old, &mmap) || !is_image_of(file, made->inode, path))
 			continue;
-		find_overlaps(writable, &mmap, old->image, PATCH_KINDS, &code);
-		distrust(writable, &mmap, old->image, &code);
+		find_overlaps(writable, &mmap, file, is_code, &code);
+		distrust(writable, &mmap, file, &code);
 		return true;
 	}
 	return false;
@@ -203,12 +228,25 @@ static bool is_new_load(const struct mapping *mapping)
 	       (uint64_t)getpagesize();
 }
 
+static int map_step_area(struct writable *writable, const struct record *mmap)
+{
+	if (!writable->step_area)
+		writable->step_area =
+			image_absent(UPROBES_IMAGE_NAME,
+				     "the kernel runs instructions there that have a uprobe");
+	return addr_spaces_map(
+		writable->spaces, mmap->time_ns, mmap->pid,
+		&(struct mapping){ mmap->start, mmap->end, mmap->start, writable->step_area });
+}
+
 int writable_map(struct writable *writable, const struct record *mmap,
 		 const struct mapping *mapping)
 {
 	CLEANUP(ranges_clear) struct ranges suspect = { 0 };
 	struct image *image = mapping->image;
 
+	if (!strcmp(mmap->file->path, UPROBES_IMAGE_NAME))
+		return map_step_area(writable, mmap);
 	if (image_why_absent(image) || !mmap->file->inode)
 		return addr_spaces_map(writable->spaces, mmap->time_ns, mmap->pid, mapping);
 	if (mmap->writable || was_writable(writable, mmap)) {
@@ -216,13 +254,16 @@ int writable_map(struct writable *writable, const struct record *mmap,
 	} else if (!is_new_load(mapping)) {
 		/* With records lost, code that is reported again may have been writable meanwhile. */
 		if (writable->lost_ns && mmap->time_ns < writable->lost_ns + NSEC_PER_SEC)
-			find_overlaps(writable, mmap, image, PATCH_KINDS, &suspect);
-		if (writable->has_distrusted)
-			find_overlaps(writable, mmap, image, PATCH_WRITABLE, &suspect);
+			find_overlaps(writable, mmap, image, is_code, &suspect);
+		if (patch_tracker_has_patches(writable->tracker, mmap->pid))
+			find_overlaps(writable, mmap, image, is_not_the_file, &suspect);
 	}
 	if (ranges_size(&suspect) < mmap->end - mmap->start) {
-		int err = addr_spaces_map(writable->spaces, mmap->time_ns, mmap->pid, mapping);
+		struct mapping whole = *mapping;
+		int err;
 
+		whole.tid = suspect.count ? mmap->tid : 0;
+		err = addr_spaces_map(writable->spaces, mmap->time_ns, mmap->pid, &whole);
 		if (err)
 			return err;
 	}

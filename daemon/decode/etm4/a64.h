@@ -21,6 +21,10 @@ static inline bool a64_may_be_waypoint(uint32_t opcode)
 	return (opcode & 0x1c000000) == 0x14000000;
 }
 
+/* BRK #5, which Linux puts at a uprobe, and the mapping in which it steps the real instruction. */
+#define A64_UPROBE 0xd42000a0
+#define UPROBES_IMAGE_NAME "[uprobes]"
+
 /* BRK, with any immediate. */
 static inline bool a64_is_breakpoint(uint32_t opcode)
 {

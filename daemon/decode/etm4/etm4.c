@@ -3,6 +3,7 @@
 
 #include "decode/etm4/follow.h"
 #include "decode/etm4/hot.h"
+#include "decode/etm4/user-run.h"
 #include "decode/opencsd/adapter.h"
 #include "decode/sync.h"
 
@@ -54,6 +55,11 @@ static void follow_packet(struct walk *walk, const struct packet *packet)
 		follow_info(cursor, packet);
 		break;
 	case PACKET_TRACE_ON:
+		/* With no exception before it, a filter or a strobe has hidden some code. */
+		if (cursor->pc_state != PC_UNKNOWN)
+			cursor->run = RUN_LEFT;
+		if (cursor->run == RUN_LEFT)
+			cursor->run_ns = 0;
 		walk_event(walk,
 			   &(struct event){ .kind = EVENT_TRACE_ON,
 					    .address = cursor->pc_state == PC_KNOWN ? cursor->pc :
@@ -127,6 +133,7 @@ static bool take_sync(struct walk *walk)
 			cursor->sync = SYNC_FOUND;
 			cursor->pc_state = PC_UNKNOWN;
 			cursor->has_context = false;
+			cursor->run = RUN_LEFT;
 		}
 	}
 	cursor->sync_at = position(walk);
@@ -151,6 +158,8 @@ static bool track_packet(struct walk *walk, const struct packet *packet)
 		walk_time(walk, packet_update(packet, cursor->ticks));
 		return true;
 	case PACKET_TIME_MARKER:
+		if (cursor->run == RUN_BEGUN && walk->stream->etm_config.time_markers)
+			cursor->run = RUN_MARKED;
 		walk_time_marker(walk);
 		return true;
 	case PACKET_EXCEPTION:
@@ -160,6 +169,8 @@ static bool track_packet(struct walk *walk, const struct packet *packet)
 		cursor->at_target = packet->at_target;
 		cursor->exception = packet->value;
 		cursor->exception_at = position(walk);
+		if (packet->kind == PACKET_EXCEPTION && packet->value == EXCEPTION_CALL)
+			cursor->run = RUN_LEFT;
 		return true;
 	case PACKET_TRACE_ON:
 	case PACKET_ROLLBACK:

@@ -43,6 +43,8 @@ static json_t *region_json(struct snapshot_writer *writer, const struct region *
 	stored->in_kernel |= kernel;
 	if (original)
 		original->needed |= stored->needed;
+	if (m->tid)
+		json_object_set_new(entry, "tid", json_integer(m->tid));
 	if (region->overlay)
 		json_object_set_new(entry, "overlay", json_true());
 	if (region->memory) {
@@ -238,6 +240,7 @@ static int read_region(struct snapshot_reader *reader, json_t *entry, struct reg
 	if (image >= reader->nr_images || m->end <= m->start)
 		return fail(EINVAL, "the mapping at %s is empty or has no image", start);
 	m->image = reader->images[image];
+	m->tid = (int32_t)json_integer_value(json_object_get(entry, "tid"));
 	return 0;
 }
 

@@ -3,6 +3,7 @@
 
 #include <limits.h>
 #include <string.h>
+#include <sys/inotify.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -162,6 +163,8 @@ static bool has_same_contents(const struct image *image, const struct stat *st)
 		return false;
 	if (LOAD(backing->complete))
 		return true;
+	if (LOAD(backing->written))
+		return false;
 	if (*image->build_id)
 		return has_same_build_id(image);
 	return timespec_ns(&st->st_mtim) == timespec_ns(&old->st_mtim) &&
@@ -239,6 +242,13 @@ bool backing_reattach(struct image *image, int fd)
 		stamp_of(&st) == backing->stamp && take_file(image, fd);
 	pthread_rwlock_unlock(&backing->lock);
 	return taken;
+}
+
+int backing_watch(const struct image *image, int inotify, uint32_t mask)
+{
+	CLEANUP(free) char *link = xasprintf("/proc/self/fd/%d", image->fd);
+
+	return inotify_add_watch(inotify, link, mask);
 }
 
 bool backing_check(struct image *image, struct stat *st)

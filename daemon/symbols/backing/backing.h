@@ -33,6 +33,7 @@ struct backing {
 	/* For whoever looks after the image to write. */
 	bool complete; /* the copy has all that is ever needed */
 	bool replaced; /* FILE_OVERWRITTEN, and living processes have been given other code */
+	bool written; /* a write to the file has been reported, so its build ID proves nothing */
 	uint64_t mapped_ns; /* a living process was last seen to map the image */
 
 	ino_t inode;
@@ -59,10 +60,13 @@ bool backing_is_current(const struct image *image, struct stat *st);
 /* Whether @fd is the unchanged file of a closed image.  If so, the image has a duplicate of it. */
 bool backing_reattach(struct image *image, int fd);
 
-/* Only one thread at a time may call the rest. */
-
+/* As inotify_add_watch(), for the open file. */
+int backing_watch(const struct image *image, int inotify, uint32_t mask);
 /* Notices a change.  False unless the file is open and unchanged; else it fills in @st. */
 bool backing_check(struct image *image, struct stat *st);
+
+/* Only one thread at a time may call the rest. */
+
 /* Adds these bytes, in whole pages, to the copy.  False if it cannot. */
 bool backing_copy(struct image *image, uint64_t start, uint64_t end);
 /* Adds to @to those pages of @from that the copy lacks; with @cached, only if in the page cache. */
