@@ -13,6 +13,7 @@ struct search {
 	uint64_t start, end; /* the addresses around it that have the same answer */
 	struct region *found;
 	int32_t pid;
+	bool python;
 	bool ambiguous;
 	struct jit_code *jit; /* of the process in which it was found */
 	bool several; /* it may have run in more than one process or program */
@@ -49,6 +50,16 @@ static bool narrow(struct search *search, const struct region *region)
 static bool has_python(const struct jit_code *jit)
 {
 	return __atomic_load_n(&jit->python, __ATOMIC_RELAXED);
+}
+
+/* At any time, so that the interpreter's start-up is folded too. */
+static bool runs_python(const struct process *process)
+{
+	for (size_t i = 0; i < process->nr_jit; i++) {
+		if (has_python(process->jit[i]))
+			return true;
+	}
+	return false;
 }
 
 static void mark(bool *used)
@@ -98,8 +109,10 @@ static void find_in(struct search *search, struct process *process)
 	    !same_code(&search->found->mapping, &search->oldest.entry->region.mapping))
 		search->ambiguous = true;
 	search->several |= search->found && search->pid != process->pid;
-	if (unlikely(process->nr_jit))
+	if (unlikely(process->nr_jit)) {
 		search->jit = process_jit(process, search->exec, &search->several);
+		search->python = runs_python(process);
+	}
 	search->found = &search->oldest.entry->region;
 	search->pid = process->pid;
 	narrow(search, search->found);
@@ -200,7 +213,7 @@ static ALWAYS_INLINE enum lookup find_mapping(struct addr_spaces *spaces,
 			.offset = whole->offset + (search.start - whole->start),
 			.image = image_get(whole->image),
 			.group = search.pid == spaces->focus_pid ? search.pid : 0,
-			.python = search.jit && has_python(search.jit),
+			.python = search.python,
 		};
 	}
 	pthread_rwlock_unlock(&spaces->lock);
@@ -322,14 +335,13 @@ static struct thread *nearest_thread(const struct addr_spaces *spaces, int32_t t
 bool addr_spaces_runs_python(struct addr_spaces *spaces, int32_t tid, uint64_t time_ns)
 {
 	const struct thread *thread;
-	bool python = false;
+	bool python;
 
 	if (!addr_spaces_have_jit(spaces))
 		return false;
 	pthread_rwlock_rdlock(&spaces->lock);
 	thread = nearest_thread(spaces, tid, time_ns);
-	for (size_t i = 0; thread && i < thread->process->nr_jit; i++)
-		python |= has_python(thread->process->jit[i]);
+	python = thread && runs_python(thread->process);
 	pthread_rwlock_unlock(&spaces->lock);
 	return python;
 }
