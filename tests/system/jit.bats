@@ -25,12 +25,12 @@ guest() {
 	record dump jitter dump rwx reuse 2000
 	record buffered jitter buffered rx reuse 2000
 	record contained unshare --pid --mount --fork \
-		sh -c 'mount -t tmpfs none /tmp; exec jitter dump rwx reuse 2000 5'
+		sh -c 'mount -t tmpfs none /tmp; exec jitter dump rwx reuse 2000 3'
 	record map jitter map rx reuse 2000
 	record writable jitter map rwx reuse 2000
 	record lie jitter dump rwx lie 1000
 	record inherit jitter dump rx inherit 1000
-	record fifo sh -c 'mkfifo /tmp/perf-$$.map; exec jitter none rwx reuse 10 1'
+	record fifo sh -c 'mkfifo /tmp/perf-$$.map; exec jitter none rwx reuse 10'
 	step watch csmonctl watch --json --function second -- jitter dump rwx reuse 200
 
 	printf '%s\n' '[capture]' 'comm = jitter' > /etc/csmon/csmond.conf

@@ -571,6 +571,24 @@ static void a_damaged_jitdump_holds_only_up_to_its_last_sound_record(void **stat
 	assert_warned("too short for its kind");
 }
 
+static void a_jitdump_that_is_cut_short_does_not_vouch_for_the_end(void **state)
+{
+	struct buffer bytes = { 0 };
+	uint64_t checked, later;
+
+	start(RWX);
+	open_dump(0);
+	checked = compile(0, "first", CODE(1));
+	enter(0);
+	later = now_ns();
+	jitdump_begin(&bytes, 0, 100, now_ns(), 0);
+	add_to_dump(&bytes);
+	note((struct record){ RECORD_EXIT });
+	assert_string_equal(at(later, 0), GONE);
+	assert_string_equal(at(checked, 0), "first 1");
+	assert_warned("it is cut short");
+}
+
 static void code_that_does_not_fit_the_trace_is_withheld(void **state)
 {
 	struct exec_context exec = { .tid = pid };
@@ -664,6 +682,7 @@ int main(void)
 		TEST(a_map_that_is_not_text_is_refused),
 		TEST(a_bad_line_is_passed_over_and_many_end_the_map),
 		TEST(a_damaged_jitdump_holds_only_up_to_its_last_sound_record),
+		TEST(a_jitdump_that_is_cut_short_does_not_vouch_for_the_end),
 		TEST(code_that_does_not_fit_the_trace_is_withheld),
 		TEST(packed_code_gives_the_same_answers),
 		TEST(pieces_that_never_run_take_under_fifty_bytes_each),

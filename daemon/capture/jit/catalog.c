@@ -2,8 +2,6 @@
 #include "capture/jit/catalog.h"
 
 #include <inttypes.h>
-#include <sys/mman.h>
-#include <sys/sendfile.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -21,6 +19,7 @@
 /* V8 does not escape a line break in a name.  Any more bad lines than these are not that. */
 #define DAMAGED_LINES_SHARE 64
 #define LAST_LINES 256 /* bytes */
+#define MAX_REPEATED (4 * GIB)
 #define MAX_COPIED (16 * MIB)
 /* A runtime may read the clock for a piece a little before it maps its file. */
 #define EARLY_NS NSEC_PER_SEC
@@ -244,10 +243,11 @@ static void refuse(struct jit_catalog *catalog, struct jit_file *file)
 {
 	bool is_map = file == &catalog->map;
 
-	quality_warn(
-		catalog->quality, "the %s %s of %s (%d) is refused: %s; its code has no names %s",
-		is_map ? "perf map" : "jitdump", file->path, catalog->comm, catalog->target->pid,
-		failure(), file->at ? "from there on" : "until it restarts with a sound file");
+	quality_warn(catalog->quality,
+		     "the %s %s of %s (%d) is refused: %s; that process's JIT code has no names %s",
+		     is_map ? "perf map" : "jitdump", file->path, catalog->comm,
+		     catalog->target->pid, failure(),
+		     file->count ? "from there on" : "until it restarts with a sound file");
 	file->refused = true;
 	if (is_map || !file->trusted_ns)
 		file->trusted_ns = file->read_ns;
@@ -280,6 +280,7 @@ static ssize_t take_batch(struct batch batch)
 
 static void start_over(struct jit_catalog *catalog, struct jit_file *file)
 {
+	file->repeated += file->at;
 	file->at = file->tail_len = file->count = file->nr_damaged = 0;
 	if (file == &catalog->dump)
 		catalog->parser = (struct jitdump){ 0 };
@@ -315,6 +316,8 @@ static int read_more(struct jit_catalog *catalog, struct jit_file *file, uint64_
 	if (needed < 0)
 		return (int)needed;
 	keep_tail(file, bytes + tail + (file->at - at), tail + (file->at - at));
+	if (file->at + needed > size && catalog->ended)
+		return fail(EBADMSG, "it is cut short, at byte %" PRIu64, file->at);
 	if (file->at + needed > size || (file->at == at && (size_t)needed <= *want))
 		return 0;
 	*want = MAX(READ_SIZE, (size_t)needed);
@@ -333,6 +336,8 @@ static bool read_file(struct jit_catalog *catalog, struct jit_file *file, uint64
 		more = fail_errno("it cannot be read: %m");
 	if (more > 0 && (uint64_t)st.st_size > limit)
 		more = fail(E2BIG, "it is larger than the limit of %d MiB", (int)(limit / MIB));
+	if (more > 0 && file->repeated > MAX_REPEATED)
+		more = fail(E2BIG, "it has been written anew too often");
 	while (more > 0) {
 		more = read_more(catalog, file, st.st_size, &want);
 		if (more > 0 && now_ns() > deadline_ns)
@@ -418,19 +423,14 @@ void catalog_add_dump(struct jit_catalog *catalog, int fd, char *path)
 
 static void copy_file(struct jit_catalog *catalog, struct jit_file *file)
 {
-	CLEANUP(close) int copy = -1;
-	off_t done = 0;
+	ssize_t len;
 
 	if (file->fd < 0 || file->at > MAX_COPIED || jit_memory_is_full())
 		return;
-	copy = memfd_create("csmon-jit", MFD_CLOEXEC);
-	while (copy >= 0 && sendfile(copy, file->fd, &done, file->at - done) > 0)
-		continue;
-	if (copy < 0 || (uint64_t)done != file->at)
-		return;
-	close(file->fd);
-	file->fd = TAKE_FD(copy);
-	charge(catalog, file->at);
+	len = file_read_at(file->fd, buffer_extend(&file->copy, file->at), file->at, 0);
+	file->copy.len = MAX(len, 0);
+	close(TAKE_FD(file->fd));
+	charge(catalog, file->copy.room);
 }
 
 void catalog_let_go(struct jit_catalog *catalog)
@@ -446,10 +446,11 @@ bool catalog_has_code(const struct jit_catalog *catalog, const struct jit_piece 
 	       (piece->kind == PIECE_TRAMPOLINE && piece->size == catalog->trampoline_size);
 }
 
-const struct jit_file *catalog_file(const struct jit_catalog *catalog,
-				    const struct jit_piece *piece)
+static bool read_again(const struct jit_file *file, uint8_t *to, size_t len, uint64_t at)
 {
-	return piece->kind >= PIECE_DATED ? &catalog->dump : &catalog->map;
+	if (file->fd >= 0)
+		return file_read_at(file->fd, to, len, at) == (ssize_t)len;
+	return at + len <= file->copy.len && memcpy(to, file->copy.bytes + at, len);
 }
 
 const uint8_t *catalog_load(const struct jit_catalog *catalog, const struct jit_piece *piece,
@@ -462,7 +463,8 @@ const uint8_t *catalog_load(const struct jit_catalog *catalog, const struct jit_
 	bytes = buffer_extend(text, len + 1);
 	bytes[len] = '\0';
 	if (!piece->name_size ||
-	    file_read_at(catalog_file(catalog, piece)->fd, bytes, len, piece->at) != (ssize_t)len ||
+	    !read_again(piece->kind >= PIECE_DATED ? &catalog->dump : &catalog->map, bytes, len,
+			piece->at) ||
 	    checksum(0, bytes, len) != piece->crc)
 		return NULL;
 	if (piece->name_size > LIMIT_JIT_NAME)
@@ -488,6 +490,8 @@ void catalog_clear(struct jit_catalog *catalog)
 	}
 	cleanup_close(&catalog->map.fd);
 	cleanup_close(&catalog->dump.fd);
+	buffer_clear(&catalog->map.copy);
+	buffer_clear(&catalog->dump.copy);
 	free(catalog->map.path);
 	free(catalog->dump.path);
 	free(catalog->pieces);

@@ -49,6 +49,8 @@ struct jit_file {
 	uint64_t at; /* all before this has been parsed */
 	uint8_t tail[256]; /* what came just before it, to notice a file that is written anew */
 	size_t tail_len;
+	struct buffer copy; /* of all before ->at, once it is closed */
+	uint64_t repeated; /* the bytes that it had each time that it was written anew */
 	uint64_t count, nr_damaged; /* lines or records */
 	uint64_t read_ns; /* all that had been written by then has been parsed */
 	bool refused;
@@ -88,8 +90,6 @@ void catalog_let_go(struct jit_catalog *catalog);
 const uint32_t *catalog_near(const struct jit_catalog *catalog, uint64_t address, size_t *count);
 /* Whether it comes with its code. */
 bool catalog_has_code(const struct jit_catalog *catalog, const struct jit_piece *piece);
-const struct jit_file *catalog_file(const struct jit_catalog *catalog,
-				    const struct jit_piece *piece);
 /*
  * Puts in @text its terminated name, and returns its code, if it has any.
  * NULL if the file no longer has them.

@@ -48,6 +48,8 @@ struct jit_follower {
 
 	/* Under the shared lock.  Only the thread removes from the list. */
 	struct followed *all;
+	struct followed
+		*finished; /* the thread's own: those whose files have been read to the end */
 	pthread_cond_t wake, polled;
 	bool stopping;
 };
@@ -64,41 +66,55 @@ static bool has_ended(const struct followed *f)
 	return __atomic_load_n(&f->reader->code.life.until_ns, __ATOMIC_ACQUIRE) != TIME_NEVER;
 }
 
-/* With the lock, which it gives up meanwhile.  It keeps the last reference, as freeing takes long. */
+/* With the lock, which it gives up meanwhile. */
 static void poll_one(struct jit_follower *follower, struct followed *f)
 {
-	struct jit_code *code = &f->reader->code;
-	bool is_unused = has_ended(f) && __atomic_load_n(&code->refs, __ATOMIC_ACQUIRE) == 1;
-	bool reads = f->is_chosen || has_ended(f), is_busy = false;
+	bool reads = f->is_chosen || has_ended(f), is_busy;
 	uint64_t began_ns = now_ns();
 
 	f->due_ns = TIME_NEVER;
-	if (is_unused)
-		DL_DELETE(follower->all, f);
 	pthread_mutex_unlock(&follower->shared->lock);
-	if (is_unused)
-		jit_code_put(code);
-	else
-		is_busy = reader_poll(f->reader, reads);
+	is_busy = reader_poll(f->reader, reads);
 	pthread_mutex_lock(&follower->shared->lock);
-	if (is_unused) {
-		free(f);
-		return;
-	}
 	f->polled_ns = is_busy && has_ended(f) ? f->polled_ns : began_ns;
 	f->interval_ns = MIN(f->interval_ns * 3 / 2, is_busy ? BUSY_POLL_NS : IDLE_POLL_NS);
 	f->due_ns = MIN(f->due_ns, now_ns() + f->interval_ns);
+	if (__atomic_load_n(&f->reader->finished, __ATOMIC_RELAXED)) {
+		DL_DELETE(follower->all, f);
+		DL_APPEND(follower->finished, f);
+	}
+}
+
+/* The thread has the last reference to each, because freeing a million pieces takes long. */
+static void release(struct followed **list, bool only_unused)
+{
+	struct followed *f, *next;
+
+	DL_FOREACH_SAFE(*list, f, next) {
+		if (only_unused && __atomic_load_n(&f->reader->code.refs, __ATOMIC_ACQUIRE) > 1)
+			continue;
+		DL_DELETE(*list, f);
+		jit_code_put(&f->reader->code);
+		free(f);
+	}
 }
 
 static void run(void *context)
 {
 	struct jit_follower *follower = context;
+	uint64_t released_ns = 0;
 
 	pthread_mutex_lock(&follower->shared->lock);
 	while (!follower->stopping) {
 		uint64_t due_ns = now_ns() + IDLE_POLL_NS;
 		struct followed *f, *next;
 
+		if (now_ns() - released_ns >= IDLE_POLL_NS) {
+			pthread_mutex_unlock(&follower->shared->lock);
+			release(&follower->finished, true);
+			released_ns = now_ns();
+			pthread_mutex_lock(&follower->shared->lock);
+		}
 		DL_FOREACH_SAFE(follower->all, f, next) {
 			if (f->due_ns <= now_ns() && !follower->stopping)
 				poll_one(follower, f);
@@ -324,8 +340,6 @@ int jit_follower_fd(const struct jit_follower *follower)
 
 void jit_follower_free(struct jit_follower *follower)
 {
-	struct followed *f, *next;
-
 	if (!follower)
 		return;
 	pthread_mutex_lock(&follower->shared->lock);
@@ -336,10 +350,8 @@ void jit_follower_free(struct jit_follower *follower)
 	if (follower->has_thread)
 		pthread_join(follower->thread, NULL);
 	HASH_CLEAR(hh, follower->running);
-	DL_FOREACH_SAFE(follower->all, f, next) {
-		jit_code_put(&f->reader->code);
-		free(f);
-	}
+	release(&follower->all, false);
+	release(&follower->finished, false);
 	jit_shared_put(follower->shared);
 	free(follower);
 }

@@ -49,7 +49,10 @@ void reader_note_mapping(struct jit_reader *reader, const struct record *mmap)
 	struct remapping *slot;
 
 	pthread_mutex_lock(&reader->shared->lock);
-	slot = &news->recent[news->nr_mappings++ % RECENT_MAPPINGS];
+	if (news->nr_mappings < RECENT_MAPPINGS)
+		slot = APPEND(news->recent, news->nr_mappings);
+	else
+		slot = &news->recent[news->nr_mappings++ % RECENT_MAPPINGS];
 	news->forgotten_ns = slot->time_ns;
 	*slot = (struct remapping){ mmap->start, mmap->end, mmap->time_ns, mmap->tid };
 	pthread_mutex_unlock(&reader->shared->lock);
@@ -149,7 +152,7 @@ static void withdraw_if_refused(const struct jit_catalog *catalog, struct jit_pa
 	state->withdrawn = true;
 	declared_free(state);
 	page_add_doubt(page, JIT_DECLARED, page->address, page->address + JIT_PAGE,
-		       file->trusted_ns, JIT_CHANGED);
+		       MAX(file->trusted_ns, state->unchecked ? 0 : state->read_ns), JIT_CHANGED);
 }
 
 static void add_declared(struct jit_reader *reader, struct jit_page *page)
@@ -194,10 +197,11 @@ static void list_inherited(const struct ancestry *line, const struct jit_page *p
 {
 	for (size_t i = 0; i < line->count; i++) {
 		struct jit_catalog *catalog = &line->readers[i]->catalog;
+		bool has_own_map = catalog->target->first_user != NO_USER;
 
 		if (!catalog->dump.refused)
 			list_pieces(catalog, page, &(size_t){ 0 }, line->fork_ns[i], with_code,
-				    lines);
+				    has_own_map ? lines : NULL);
 	}
 }
 
@@ -347,6 +351,7 @@ static void release(struct jit_code *code)
 	}
 	drop_long_pieces(reader, true);
 	drop_unread_dump(&reader->news);
+	free(reader->news.recent);
 	catalog_clear(&reader->catalog);
 	jit_target_close(&reader->target);
 	quality_clear(&reader->quality);

@@ -33,7 +33,7 @@ struct jit_news {
 	struct remapping {
 		uint64_t start, end, time_ns;
 		int32_t tid;
-	} recent[RECENT_MAPPINGS]; /* a ring */
+	} * recent; /* it grows to a ring of RECENT_MAPPINGS */
 	uint64_t nr_mappings;
 	uint64_t forgotten_ns; /* the time of the latest that has left the ring */
 	char *dump_path; /* of a jitdump that is yet to be read, or NULL */

@@ -75,8 +75,12 @@ void jit_target_open(struct jit_target *target, int32_t pid)
 	target->memory = openat(target->proc, "mem", O_RDONLY | O_CLOEXEC);
 	target->maps = openat(target->proc, "maps", O_RDONLY | O_CLOEXEC);
 	target->tmp = open_tmp(target->proc);
+	/* Its memory is gone too, so all that its map can still give is a reason to refuse it. */
+	if (target->tmp < 0 && target->memory < 0)
+		target->tmp = open("/tmp", O_PATH | O_DIRECTORY | O_CLOEXEC);
 	target->own_pid = (int32_t)last_in_status(target, "NSpid:", pid);
-	target->first_user = (uid_t)last_in_status(target, "Uid:", NO_USER);
+	target->first_user = target->memory < 0 ? NO_USER :
+						  (uid_t)last_in_status(target, "Uid:", NO_USER);
 	target->readers = memory_readers(target, READERS_ROOT);
 }
 
@@ -132,7 +136,8 @@ bool jit_target_read(const struct jit_target *target, uint64_t address, void *to
 /* A daemon may write its map before it gives up root, or after. */
 static bool is_its_user(const struct jit_target *target, const struct stat *st)
 {
-	return st->st_uid == target->first_user || (!st->st_uid && (st->st_mode & S_IROTH)) ||
+	return target->first_user == NO_USER || st->st_uid == target->first_user ||
+	       (!st->st_uid && (st->st_mode & S_IROTH)) ||
 	       st->st_uid == (uid_t)last_in_status(target, "Uid:", NO_USER);
 }
 

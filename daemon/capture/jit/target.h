@@ -14,7 +14,7 @@ struct jit_target {
 	int32_t pid;
 	int32_t own_pid; /* as it sees itself */
 	int proc, memory, maps, tmp; /* each -1 once it is gone */
-	uid_t first_user;
+	uid_t first_user; /* NO_USER if it had ended */
 	struct readers readers; /* of its memory */
 };
 
