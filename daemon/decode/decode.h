@@ -120,6 +120,7 @@ struct allowance {
 	size_t bytes; /* to decode, about; or DECODE_ALL */
 	size_t read; /* if this is more, so many of a shared sink may be read, to find quiet streams */
 	size_t span; /* so much of each busy stream is decoded in one span; 0 for the default */
+	size_t turn; /* the same for Python: about what is decoded of the sink in a quarter of a second */
 	/*
 	 * Unless it is NULL, all is read, and besides @bytes every sync interval is decoded in which
 	 * a thread ran that this accepts.  @tid may be TID_UNKNOWN.

@@ -126,7 +126,7 @@ static void plan_slice(struct decoder *decoder, struct feed *feed, size_t len)
 	feed->slice.allowance.bytes = feed->share < 1 ? (size_t)((double)len * feed->share) :
 							DECODE_ALL;
 	feed->slice.unread_ratio = sink->spans.ratio;
-	feed->slice.turn_period = turns_period(feed->slice.chunk) / (1 + sink->interleaved);
+	feed->slice.turn = turn_size(&feed->slice.allowance) / (1 + sink->interleaved);
 	plan_streams(&decoder->plan, sink->streams, sink->nr_streams, &feed->slice);
 	if (searches)
 		decoder->totals.split_cpu_ns += thread_cpu_ns() - started;
@@ -224,7 +224,7 @@ static void read_spans(struct decoder *decoder, struct feed *feed, double share)
 	size_t len = feed->slice.chunk->len, take;
 
 	if (takes_turns(feed->sink))
-		size = MAX(size, (size_t)(turns_period(feed->slice.chunk) * share));
+		size = MAX(size, (size_t)turn_size(&feed->slice.allowance));
 	feed->slice.in_span = true;
 	while (feed->at < len) {
 		skip_bytes(decoder, feed,

@@ -39,7 +39,7 @@ struct slice {
 	double unread_ratio; /* for each of its bytes, so many were not read */
 	bool in_span; /* it is a sample itself */
 	unsigned int threads; /* several get several walks for each stream */
-	double turn_period; /* turns_period(), for one of its busy streams */
+	double turn; /* turn_size(), for one of its busy streams */
 };
 
 /* Adds a walk over [@from, @to) of the stream's queue, with a copy of its cursor if @continues. */
@@ -74,7 +74,7 @@ static inline bool stream_takes_turns(const struct stream *stream)
 
 /* turns.c: plans for all of the stream's new bytes or for none, and so for a @share in the end. */
 void plan_turn(struct plan *plan, struct stream *stream, const struct slice *slice, double share);
-/* How many bytes of the chunk's sink a turn and a pause have together. */
-double turns_period(const struct chunk *chunk);
+/* How many bytes of a sink a turn has. */
+double turn_size(const struct allowance *allowance);
 
 #endif

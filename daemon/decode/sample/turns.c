@@ -6,39 +6,37 @@
 #include "decode/sample/plan.h"
 #include "decode/sample/spans.h"
 
-/* A turn and a pause together last about so long; with no clock, they have so many bytes. */
-#define PERIOD_NS 250e6
-#define CLOCKLESS_PERIOD (4.0 * MIB)
+/* A turn that would be shorter than this is stretched, up to so many times. */
+#define SHORT_TURN (512.0 * KIB)
+#define MAX_STRETCH 4
 /* Each byte of a turn stands for at most so many times the usual number. */
 #define MAX_WEIGHT 4
 
-double turns_period(const struct chunk *chunk)
+double turn_size(const struct allowance *allowance)
 {
-	if (!chunk->start_ns || chunk->end_ns <= chunk->start_ns)
-		return CLOCKLESS_PERIOD;
-	return (double)chunk->len * PERIOD_NS / (double)(chunk->end_ns - chunk->start_ns);
+	double bytes = allowance->turn ? (double)allowance->turn : SHORT_TURN;
+
+	return MAX(bytes, MIN(SHORT_TURN, MAX_STRETCH * bytes));
 }
 
 /* Whether the next @len bytes are in a turn.  Pauses vary, so that no program keeps step with them. */
-static bool take_turn(struct plan *plan, struct turns *turns, double len, double share,
-		      double period)
+static bool take_turn(struct plan *plan, struct turns *turns, double len, double share, double size)
 {
-	double size;
-
 	turns->credit += share * len;
 	if (!turns->running && turns->credit < turns->due && share < 1) {
 		turns->skipped += len;
 		return false;
 	}
 	if (!turns->running) {
-		size = share < 1 ? turns->credit / (1 - share) : period;
-		turns->ratio = MIN(turns->skipped / MAX(size, len), MAX_WEIGHT / share);
+		double length = share < 1 ? turns->credit / (1 - share) : size;
+
+		turns->ratio = MIN(turns->skipped / MAX(length, len), MAX_WEIGHT / share);
 	}
 	turns->ratio = MIN(turns->ratio, turns->skipped / len);
 	turns->skipped -= turns->ratio * len;
 	turns->credit -= len;
 	turns->running = turns->credit > 0;
-	turns->due = period * share * (1 - share) * (0.5 + sample_random(&plan->random));
+	turns->due = size * (1 - share) * (0.5 + sample_random(&plan->random));
 	return true;
 }
 
@@ -48,7 +46,7 @@ void plan_turn(struct plan *plan, struct stream *stream, const struct slice *sli
 	size_t first = plan->nr_walks;
 
 	if (!take_turn(plan, turns, (double)(stream->queue.len - stream->seen), share,
-		       slice->turn_period)) {
+		       slice->turn)) {
 		plan_walk(plan, stream, stream->resume, stream->resume, true)->end = WALK_CUT;
 		return;
 	}
