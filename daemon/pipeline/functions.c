@@ -158,6 +158,9 @@ void functions_find_span(struct functions *functions, struct image *image, uint6
 const struct function *function_find_folded(const struct function *function)
 {
 	struct image_functions *entry = function->owner;
+	/* Stacks know these two by their roles. */
+	bool kept = function->binder ||
+		    (function->symbol && function->entry == entry->program_start);
 
 	if (!entry->whole.owner)
 		entry->whole = (struct function){
@@ -167,8 +170,9 @@ const struct function *function_find_folded(const struct function *function)
 			.program_start = entry->program_start,
 			.owner = entry,
 		};
-	return ((struct function *)function)->folded = entry->whole.interpreter ? &entry->whole :
-										  function;
+	((struct function *)function)->folded = entry->whole.interpreter && !kept ? &entry->whole :
+										    function;
+	return function->folded;
 }
 
 bool function_is_marked(const struct function *function)

@@ -204,6 +204,9 @@ static NOINLINE void run_python(struct stack *stack, const struct step *steps, s
 
 		if (step.kind == STEP_CODE) {
 			step.function = function_folded(step.function);
+			/* As for any stub, a jump to where it has no symbol is a tail call. */
+			step.entry |= step.function->interpreter && steps[i].function->stub &&
+				      stack->pending.branch == BRANCH_INDIRECT_JUMP;
 			/* Its frame stands for that caller as well. */
 			if (step.function->interpreter && returns_to_unknown(stack))
 				stack->pending.branch = BRANCH_NONE;
