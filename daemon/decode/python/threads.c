@@ -159,11 +159,20 @@ static void join_first(struct python_threads *threads, size_t count)
 		free(TAKE(threads->waiting));
 }
 
+static void join_all_but(struct python_threads *threads, size_t latest)
+{
+	sort_waiting(threads);
+	join_first(threads, threads->nr_waiting - latest);
+}
+
 static void add_waiting(struct python_threads *threads, unsigned int number,
 			struct python_timeslice timeslice)
 {
 	struct python_stream *stream = &threads->streams[number];
 
+	/* A looped replay has begun again. */
+	if (timeslice.stamped && timeslice.ticks < stream->ticks)
+		join_all_but(threads, 0);
 	timeslice.stream = number;
 	timeslice.number = threads->taken++;
 	timeslice.breaks += stream->breaks;
@@ -191,10 +200,8 @@ void python_threads_take(struct python_threads *threads, unsigned int stream,
 						       .ticks = walk->break_ticks,
 						       .breaks = walk->breaks });
 	threads->streams[stream].breaks += walk->breaks;
-	if (threads->nr_waiting > MAX_WAITING) {
-		sort_waiting(threads);
-		join_first(threads, threads->nr_waiting - MAX_WAITING / 2);
-	}
+	if (threads->nr_waiting > MAX_WAITING)
+		join_all_but(threads, MAX_WAITING / 2);
 }
 
 void python_threads_finish(struct python_threads *threads)
