@@ -15,7 +15,7 @@
 
 static const char help[] =
 	"Usage: csmonctl export INPUT --format NAME -o FILE [OPTIONS]\n\n"
-	"Converts a csmon or Arm snapshot, a perf.data file or a bare dump for other tools.\n\n"
+	"Converts a snapshot, a perf.data file or a bare dump for other tools.\n\n"
 	"  --format NAME      perfetto      A call timeline for each thread\n"
 	"                     pprof         Call paths, for pprof\n"
 	"                     folded        Call paths, for flame graphs\n"

@@ -352,6 +352,17 @@ static void exception_may_come_within_an_instruction(void **state)
 	expect(2 + 2 + 3, true, NULL);
 }
 
+static void no_code_runs_between_two_chained_exceptions(void **state)
+{
+	struct etm trace = begin_thumb(CORE("cpu_0", "Cortex-M7") THUMB_DUMP,
+				       SOURCE("ETM_0", "ETM4") M_REGS);
+
+	ETM_RAW(&trace, SYSTICK, THUMB_ADDRESS(4), THUMB_ADDRESS(0x10), TAKEN, EXCEPTION_RETURN);
+	ETM_RAW(&trace, SYSTICK, 0x9b, 0x7f, 0xff, 0xff, 0xff, THUMB_ADDRESS(0x10), TAKEN);
+	put_trace("trace.bin", trace);
+	expect(2 + 2 + 2, true, NULL);
+}
+
 static void commit_counts_an_exception_return_on_any_m_profile_core(void **state)
 {
 	static const char *const cores[] = { CORE("cpu_0", "Cortex-M7") THUMB_DUMP,
@@ -416,6 +427,7 @@ int main(void)
 		TEST(later_version_of_the_format_is_refused),
 		TEST(thumb_bit_in_the_address_of_a_dump_is_cleared),
 		TEST(exception_may_come_within_an_instruction),
+		TEST(no_code_runs_between_two_chained_exceptions),
 		TEST(commit_counts_an_exception_return_on_any_m_profile_core),
 		TEST(context_keeps_the_instruction_set_after_blx),
 	};

@@ -4,6 +4,8 @@
 /* Old versions can search for an exception's address in the wrong direction, without end. */
 #define FETCH_MAX (256 * KIB)
 
+#define EXC_RETURN_FIRST 0xffffff00
+
 uint32_t callback_fetch(const void *context, ocsd_vaddr_t address, ocsd_mem_space_acc_t space,
 			uint32_t len, uint8_t *bytes)
 {
@@ -166,8 +168,11 @@ static void check_exception(struct opencsd *opencsd, uint64_t address)
 {
 	struct session *session = &opencsd->session;
 	uint64_t from = session->holds_range ? session->range.address : session->missing;
+	enum core core = opencsd->walk->stream->config.core;
 
-	if (!session->addressed || from > address)
+	/* In a tail chain the address is an EXC_RETURN value, to which no code leads. */
+	if (!session->addressed || from > address ||
+	    ((core == CORE_V7M || core == CORE_V8M) && address >= EXC_RETURN_FIRST))
 		session->holds_range = session->holds_missing = false;
 	if (session->holds_range && session->range.isa == ISA_T32 &&
 	    address - from < session->range.size)
