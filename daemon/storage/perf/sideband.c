@@ -232,6 +232,7 @@ static void end_loading(struct loading **all, struct loading *process, bool seen
 				   "task's perf events at a setuid or otherwise privileged "
 				   "program; record with -a",
 				   process->pid, process->comm);
+	/* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): uthash's list is consistent */
 	HASH_DEL(*all, process);
 	free(process->comm);
 	free(process);

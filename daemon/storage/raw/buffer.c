@@ -79,7 +79,7 @@ static bool is_no_frame(const uint8_t word[WORD])
 /* From the start or, if @backward, from the end. */
 static int measure_fill(const struct stored_buffer *buffer, bool backward, struct fill *fill)
 {
-	uint8_t word[WORD] = { 0 }, block[SCAN_BLOCK];
+	uint8_t word[WORD] = { 0 }, block[SCAN_BLOCK] = { 0 };
 	int err = stored_buffer_read(buffer, backward ? (buffer->size / WORD - 1) * WORD : 0, word,
 				     WORD);
 	bool more = !err && (!load_le32(word) || is_no_frame(word));
