@@ -22,8 +22,9 @@ struct readers private_readers(const char *name)
 	struct readers readers = READERS_ROOT;
 	char *at = strchr(name, '@');
 
-	if (!at++)
+	if (!at)
 		return (struct readers){ 0 };
+	at++;
 	if (*at == 'u')
 		readers.user = strtoul(at + 1, &at, 10);
 	if (*at == 'g')
