@@ -173,7 +173,7 @@ static char *load_probes(struct image *image, char *at, const char *end)
 	struct stored_symbol stored;
 	size_t count = 0;
 
-	while ((size_t)(end - at) > sizeof(stored) && count < LIMIT_PROBE_SITES) {
+	while (end - at > (ptrdiff_t)sizeof(stored) && count < LIMIT_PROBE_SITES) {
 		memcpy(&stored, at, sizeof(stored));
 		if (!(stored.flags & FLAG_PROBE))
 			break;

@@ -74,10 +74,11 @@ static uint64_t note_address(const struct reading *reading, const char *note, si
 static const char *add_site(struct reading *reading, const char *note, size_t len)
 {
 	size_t start = MIN(NOTE_ADDRESSES * reading->address_size, len);
-	const char *provider = note + start, *name = memchr(provider, '\0', len - start);
+	const char *provider = note + start, *end = memchr(provider, '\0', len - start);
+	const char *name = end ? end + 1 : NULL;
 	uint64_t address, offset;
 
-	if (!name++ || !memchr(name, '\0', note + len - name) || !*name)
+	if (!name || !memchr(name, '\0', note + len - name) || !*name)
 		return MALFORMED;
 	if (strlen(provider) + 1 + strlen(name) > LIMIT_PROBE_NAME)
 		return "a probe's name passes the limit of 255 bytes";
