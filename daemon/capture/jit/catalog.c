@@ -256,7 +256,7 @@ static void refuse(struct jit_catalog *catalog, struct jit_file *file)
 /* Moves the file past all that is whole in @batch, and returns how many bytes the next one needs. */
 static ssize_t take_batch(struct batch batch)
 {
-	CLEANUP(privilege_resume) cap_t held = privilege_suspend();
+	CLEANUP(privilege_resume) __attribute__((unused)) cap_t held = privilege_suspend();
 	struct jit_file *file = batch.file;
 	bool is_map = file == &batch.catalog->map;
 

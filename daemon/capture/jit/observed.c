@@ -414,7 +414,8 @@ void observed_update(struct jit_reader *reader, struct jit_page *page,
 {
 	struct observed *old = page->state->observed = page->state->observed ?: observed_new();
 	bool is_read = reading->outcome == READ_DONE, fails = reading->outcome == READ_FAILED;
-	bool differs = is_read && (!old->has_bytes || memcmp(old->bytes, reading->bytes, JIT_PAGE));
+	bool differs = is_read &&
+		       (!old->has_bytes || memcmp(old->bytes, reading->bytes, JIT_PAGE) != 0);
 	bool withdraws = reader->catalog.map.refused && !old->map_withdrawn;
 
 	if (count || differs || withdraws || (old->in_doubt && !fails)) {

@@ -14,14 +14,19 @@
 /* The field of /proc/PID/stat, counted from the one after the name. */
 #define STAT_START_TIME 19
 
-static FILE *open_text(const struct jit_target *target, const char *name)
+/* Takes @fd, which may be -1. */
+static FILE *as_stream(int fd)
 {
-	CLEANUP(close) int fd = openat(target->proc, name, O_RDONLY | O_CLOEXEC);
 	FILE *file = fd < 0 ? NULL : fdopen(fd, "r");
 
-	if (file)
-		fd = -1;
+	if (!file)
+		cleanup_close(&fd);
 	return file;
+}
+
+static FILE *open_text(const struct jit_target *target, const char *name)
+{
+	return as_stream(openat(target->proc, name, O_RDONLY | O_CLOEXEC));
 }
 
 /* The last number on a line of /proc/PID/status: the innermost PID, or the user for files. */
@@ -95,12 +100,9 @@ void jit_target_close(struct jit_target *target)
 
 static FILE *reread_maps(const struct jit_target *target)
 {
-	CLEANUP(close) int fd = fcntl(target->maps, F_DUPFD_CLOEXEC, 0);
-	FILE *maps = fd < 0 || lseek(fd, 0, SEEK_SET) ? NULL : fdopen(fd, "r");
-
-	if (maps)
-		fd = -1;
-	return maps;
+	if (lseek(target->maps, 0, SEEK_SET))
+		return NULL;
+	return as_stream(fcntl(target->maps, F_DUPFD_CLOEXEC, 0));
 }
 
 bool jit_target_area(struct jit_target *target, uint64_t address, struct jit_area *area)

@@ -27,7 +27,7 @@ static void pack_symbols(struct buffer *out, struct image *image)
 
 	buffer_add_uleb(out, image_size(image));
 	buffer_add_uleb(out, count);
-	for (const struct symbol *s = symbols; s < symbols + count; s++) {
+	for (const struct symbol *s = symbols; count--; s++) {
 		const char *name = s->linkage_name ?: SYMBOL_UNKNOWN;
 
 		buffer_add_uleb(out, s->start);
