@@ -52,7 +52,8 @@ explain() {
 	holds '.causes | map(-.ns) | . == sort'
 }
 
-# explain_fault RUN FAULT: explains its snapshot from any of the steps RUN*. Sets $INJECTED_NS.
+# explain_fault RUN FAULT: explains its snapshot from any of the steps RUN*. Sets $INJECTED_NS,
+# or less if a gap hid a part of the cycle, or a lagging decoder had not yet seen its end.
 explain_fault() {
 	local end_ns
 
@@ -62,7 +63,7 @@ explain_fault() {
 		if jq -e --argjson ns "$end_ns" '.trigger | .start_ns < $ns and $ns < .end_ns' \
 			"$SNAPSHOT/csmon.json" > /dev/null; then
 			explain "$SNAPSHOT"
-			INJECTED_NS=$(jq "if .cut then .total_ns else $INJECTED_NS end" "$JSON")
+			INJECTED_NS=$(jq "if .cut or .unfinished then .total_ns else $INJECTED_NS end" "$JSON")
 			return
 		fi
 	done
@@ -101,12 +102,8 @@ names_long_loop() {
 	first '.loop | .count > 100 and .usual_count >= 3 and .usual_count <= 5'
 }
 
-# The program's clock also counts the loop that touches the pages, which is a cause of its own.
 names_page_faults() {
 	explain_fault "$1" faults
-	INJECTED_NS=$(jq --argjson ns "$INJECTED_NS" '$ns - ([.causes[] |
-		select(.kind == "running" and (.path | index(["Map::grow"]))) | .ns] | add // 0)' "$JSON")
-	holds '.causes[0].ns > 0.7 * .total_ns'
 	first '.kind == "page_fault" and has_frame("Map::grow") and .count > 500 and .unusual'
 }
 

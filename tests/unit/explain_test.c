@@ -346,7 +346,8 @@ static void time_in_the_kernel_is_split_by_what_entered_it(void **state)
 	explain(100, 810, NULL,
 		"t7 on a+0:n @100 a+4:c b+0:n Fb+4 @110 on b+4:n @300 Fb+8 @300 on b+8:n @500 "
 		"b+12:r a+8:c c+0:n Sc+4 @510 on c+4:n @700 Ic+8 @710 on c+8:n @810");
-	assert_cause(0, "page_fault 390 a>b");
+	/* With the few instructions of b that follow the second. */
+	assert_cause(0, "page_fault 393 a>b");
 	assert_int_equal(result.causes->count, 2);
 	assert_cause(1, "system_call 190 a>c");
 	assert_cause(2, "interrupt 100 a>c by eth0");

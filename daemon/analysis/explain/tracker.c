@@ -11,6 +11,8 @@
 #define INSTRUCTIONS_PER_JUMP 512
 /* If the trace ends in an exception, the kernel is taken to have run for up to so long. */
 #define LAST_EXCEPTION_NS NSEC_PER_MSEC
+/* So few instructions after a page fault are little but the access that it held up. */
+#define RETRY_INSTRUCTIONS 16
 
 /* ETMv4's and ETE's numbers. */
 enum {
@@ -433,6 +435,19 @@ static void take_sample(struct node *node, const struct step *step, bool resumed
 	node->sample_address = step->address + (resumed || step->next <= 0 ? 0 : step->next - 4);
 }
 
+static NOINLINE void retry_access(struct tracker *tracker, struct tracked_thread *thread,
+				  const struct step *step, uint64_t ns)
+{
+	if (step->kernel)
+		return;
+	thread->retried += MIN(step->instructions, RETRY_INSTRUCTIONS + 1U);
+	if (thread->retried <= RETRY_INSTRUCTIONS &&
+	    tracker->tree.nodes[thread->fault].parent == thread->top)
+		spend_until(tracker, thread, thread->fault, ns);
+	else
+		thread->fault = 0;
+}
+
 static inline void run_code(struct tracker *tracker, struct tracked_thread *thread,
 			    const struct stack *stack, const struct step *step)
 {
@@ -446,6 +461,8 @@ static inline void run_code(struct tracker *tracker, struct tracked_thread *thre
 		find_place(tracker, thread, step);
 	if (unlikely(thread->jump_address))
 		count_jump(tracker, thread, step->address);
+	if (unlikely(thread->fault))
+		retry_access(tracker, thread, step, ns);
 	node = &tracker->tree.nodes[top];
 	tally = present_tally(tracker, thread, top);
 	/* Where an interrupt left a long step, it was in its loop.  Its ends may be outside that. */
@@ -509,6 +526,10 @@ static void take_exception(struct tracker *tracker, struct tracked_thread *threa
 	thread->exception = child(tracker, thread->top, exception_kind(step->exception),
 				  step->address);
 	count(tracker, thread, thread->exception);
+	if (exception_kind(step->exception) == NODE_FAULT) {
+		thread->fault = thread->exception;
+		thread->retried = 0;
+	}
 }
 
 static void take_step(struct analysis *analysis, struct stack *stack, const struct step *step)

@@ -23,6 +23,7 @@ struct tracked_thread {
 	struct time_span unseen;
 	uint32_t top; /* its innermost frame, as of its latest code */
 	uint32_t exception; /* the one that it has taken since; or 0 */
+	uint32_t fault, retried; /* a page fault that has just returned; the instructions since */
 	uint32_t left; /* the frame that it left last */
 	uint32_t outermost, fallback; /* its first frame; its innermost before that was lost */
 	uint32_t returned; /* an orphan that has just returned to an address yet to be seen */
