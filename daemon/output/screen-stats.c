@@ -5,6 +5,7 @@
 #include <string.h>
 #include <time.h>
 
+#include "symbols/python/python.h"
 #include "output/watch-json.h"
 
 #define WINDOWS 3
@@ -133,8 +134,10 @@ static char *label_process(const json_t *row)
 
 static char *label_function(const json_t *row)
 {
+	const char *key = name_is_python(json_get_text(row, "name")) ? "short_name" : "name";
+
 	return xasprintf("  %s %s",
-			 text_fit(json_get_text(row, "name"), LABEL_COLUMNS - OBJECT_COLUMNS - 3).s,
+			 text_fit(json_get_text(row, key), LABEL_COLUMNS - OBJECT_COLUMNS - 3).s,
 			 basename(json_get_text(row, "object")));
 }
 

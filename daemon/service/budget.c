@@ -128,6 +128,7 @@ struct allowance budget_allowance(struct budget *budget, struct inflow *inflow, 
 	allowance.bytes = MAX(allowance.bytes, (size_t)(QUIET_BYTES * part)) + 1;
 	if (allowance.bytes >= len)
 		return (struct allowance){ DECODE_ALL };
+	allowance.turn = (size_t)((double)allowance.bytes / part);
 	allowance.span = (size_t)MIN(MAX((double)allowance.bytes / part / SPANS_WANTED, SPAN_MIN),
 				     SPAN_MAX);
 	return allowance;
