@@ -4,15 +4,25 @@
 #include <string.h>
 #include <uthash.h>
 
+/* Most blocks are passed over by one look at a filter, which has an entry for each span of code. */
+#define FILTER_SPAN 256
+#define FILTER_SIZE 4096
+
 struct probed_image {
 	struct image *image;
 	const struct probe_table *table;
 	UT_hash_handle hh;
+	bool near_site[FILTER_SIZE]; /* one may lie in this span or the next */
 	struct site_count {
 		uint64_t hits;
 		double unseen;
 	} sites[];
 };
+
+static inline size_t filter_index(uint64_t offset)
+{
+	return offset / FILTER_SPAN % FILTER_SIZE;
+}
 
 /* NULL if it has no probes. */
 static struct probed_image *find_image(struct probe_counts *counts, struct image *image)
@@ -27,19 +37,25 @@ static struct probed_image *find_image(struct probe_counts *counts, struct image
 		probed = xcalloc(1, sizeof(*probed) + table->count * sizeof(*probed->sites));
 		probed->image = image_get(image);
 		probed->table = table;
+		for (size_t i = 0; i < table->count; i++) {
+			probed->near_site[filter_index(table->sites[i].offset)] = true;
+			probed->near_site[filter_index(table->sites[i].offset - FILTER_SPAN)] =
+				true;
+		}
 		HASH_ADD_PTR(counts->images, image, probed);
 	}
-	return counts->latest = probed;
+	return probed;
 }
 
-static void count_block(struct analysis *analysis, const struct block_count *block)
+static NOINLINE void count_sites(struct probe_counts *counts, const struct block_count *block)
 {
-	struct probe_counts *counts = container_of(analysis, struct probe_counts, analysis);
-	struct probed_image *probed = counts->latest;
 	const struct probe_table *table;
+	struct probed_image *probed;
 
-	if (!probed || probed->image != block->image)
-		probed = find_image(counts, block->image);
+	if (counts->latest_image != block->image)
+		counts->latest = find_image(counts, block->image);
+	counts->latest_image = block->image;
+	probed = counts->latest;
 	if (!probed || !block->instructions)
 		return;
 	table = probed->table;
@@ -50,9 +66,27 @@ static void count_block(struct analysis *analysis, const struct block_count *blo
 	}
 }
 
+static void count_block(struct analysis *analysis, const struct block_count *block)
+{
+	struct probe_counts *counts = container_of(analysis, struct probe_counts, analysis);
+	const struct probed_image *probed = counts->latest;
+
+	if (counts->latest_image != block->image ||
+	    (probed &&
+	     (probed->near_site[filter_index(block->offset)] || block->size > FILTER_SPAN)))
+		count_sites(counts, block);
+}
+
+/* Its image may be freed before the next batch. */
+static void end_batch(struct analysis *analysis, const struct totals *totals,
+		      const struct stream_counts *streams)
+{
+	container_of(analysis, struct probe_counts, analysis)->latest_image = NULL;
+}
+
 void probe_counts_init(struct probe_counts *counts)
 {
-	static const struct analysis_ops ops = { .block = count_block };
+	static const struct analysis_ops ops = { .block = count_block, .collected = end_batch };
 
 	*counts = (struct probe_counts){ .analysis.ops = &ops };
 }
@@ -67,7 +101,7 @@ void probe_counts_clear(struct probe_counts *counts)
 		image_put(probed->image);
 		free(probed);
 	}
-	counts->latest = NULL;
+	counts->latest_image = NULL;
 }
 
 static int by_name(const void *left, const void *right)

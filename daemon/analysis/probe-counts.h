@@ -17,7 +17,9 @@ struct probe_counts {
 	struct analysis analysis;
 
 	/* private */
-	struct probed_image *images, *latest;
+	struct probed_image *images;
+	struct image *latest_image; /* of this batch; only to be compared */
+	struct probed_image *latest; /* NULL if that has no probes */
 };
 
 void probe_counts_init(struct probe_counts *counts);

@@ -124,14 +124,22 @@ static void a_name_may_omit_its_provider_and_use_dashes(void **state)
 	assert_false(probe_is_named(&site, "other:frame__begin"));
 }
 
-static void a_block_counts_for_each_site_within_it(void **state)
+static struct image *file_with_far_site(void)
 {
 	struct buffer notes = sample_notes();
-	CLEANUP(image_put) struct image *image = file_of(&notes, PROBE_FILE_ADDRESS);
+
+	probe_note_add(&notes, 0x10000, 0, "app", "far");
+	return file_of(&notes, PROBE_FILE_ADDRESS);
+}
+
+static void a_block_counts_for_each_site_within_it(void **state)
+{
+	CLEANUP(image_put) struct image *image = file_with_far_site();
 	const struct block_count blocks[] = {
 		{ image, .offset = 0xf0, .size = 0x10, 4, .count = 1000 },
 		{ image, .offset = 0xf0, .size = 0x14, 5, .count = 1 },
 		{ image, .offset = 0x100, .size = 0x204, 0x81, .count = 10, .unseen = 5 },
+		{ image, .offset = 0x10000 - 0x400, .size = 0x404, 0x101, .count = 3 },
 		{ image, .offset = 0x104, .size = 8, 2, .count = 1000 },
 		/* An interrupt came just before the site. */
 		{ image, .offset = 0x300, .size = 1, 0, .count = 1000 },
@@ -144,7 +152,8 @@ static void a_block_counts_for_each_site_within_it(void **state)
 	for (size_t i = 0; i < ARRAY_SIZE(blocks); i++)
 		counts.analysis.ops->block(&counts.analysis, &blocks[i]);
 	rows = probe_counts_list(&counts, &count);
-	assert_int_equal(count, 2);
+	assert_int_equal(count, 3);
+	assert_int_equal(rows[2].hits, 3);
 	assert_string_equal(rows[0].name, "app:tick");
 	assert_int_equal(rows[0].hits, 21);
 	assert_int_equal(rows[0].sites, 2);
