@@ -215,6 +215,7 @@ static void drop_unmapped(struct overwritten *overwritten, uint64_t now)
 
 		if (watch->mapped_ns >= now)
 			continue;
+		/* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): a dropped one is unlinked */
 		for (const struct file_watch *w = overwritten->watches; w; w = w->hh.next)
 			shared |= w != watch && w->id == watch->id;
 		if (!shared)

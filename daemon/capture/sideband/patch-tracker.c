@@ -463,7 +463,7 @@ static void apply_finding(struct patch_tracker *tracker, const struct inspection
 
 	if (found->was_writable && (!tracked || tracked->changed.time_ns >= done->start_ns))
 		return;
-	if (!found->is_private)
+	if (found->was_writable && !found->is_private)
 		restore(tracker, tracked, &found->file);
 	else if (remains && span.unknown != found->was_writable)
 		return;
