@@ -264,7 +264,7 @@ struct csmon_death {
  * This reports changes to code that processes have mapped privately from files.  It needs
  * CAP_SYS_ADMIN, CAP_SYS_PTRACE and the initial PID namespace, but no capture.
  *
- * read() never waits.  It yields a struct csmon_patch_state and then the whole queue, and fails with
+ * read() never waits.  It yields a struct csmon_patch_state and the whole queue, and fails with
  * EINVAL if both might not fit.  The queue holds each struct csmon_patch followed by its bytes,
  * oldest first, with no padding.
  */
@@ -273,8 +273,8 @@ struct csmon_death {
 
 struct csmon_patch_state {
 	/*
-	 * Every write after this time is queued.  All ones while none is: the kernel has no kprobes,
-	 * or a capture with CSMON_LEVEL_KERNEL is configured.
+	 * Every write after this time is queued.  All ones while none is: the kernel has no
+	 * kprobes, or a capture with CSMON_LEVEL_KERNEL is configured.
 	 */
 	__aligned_u64 complete_ns;
 	__u32 lost;		/* the queue has overflowed since the last read() */
@@ -289,7 +289,7 @@ enum csmon_patch_kind {
 	 * Any of these may be left out.
 	 */
 	CSMON_PATCH_PROTECTED,
-	/* A private, read-only page of code at exit.  Only before Linux 5.17, in place of writes. */
+	/* A private, read-only page of code at exit.  Before Linux 5.17, in place of writes. */
 	CSMON_PATCH_EXIT,
 };
 

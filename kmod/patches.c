@@ -19,7 +19,7 @@
 /* One open file. */
 struct listener {
 	struct list_head link;
-	struct mutex reading;
+	struct mutex reading;		/* a kfifo allows one reader */
 	struct kfifo queue;
 	u64 complete_ns;
 	bool lost;

@@ -8,7 +8,7 @@
 int csmon_patches_init(void);
 void csmon_patches_exit(void);
 
-/* A kprobe runs its instruction out of line, which would spoil a trace of the kernel.  May sleep. */
+/* A kprobe runs its instruction out of line, which spoils a trace of the kernel.  May sleep. */
 void csmon_patches_set_kernel_traced(bool traced);
 
 #endif
