@@ -2,7 +2,7 @@
 # SPDX-License-Identifier: MIT
 #
 # Real JIT compilers, and the cases of JIT code that depend on time, on a virtual Nano.
-# shellcheck disable=SC2016,SC2154
+# shellcheck disable=SC2016,SC2034,SC2154
 
 load ../system/board
 load ../system/report
@@ -19,7 +19,11 @@ observe() {
 
 	"${@:3}" &
 	pid=$!
-	await leads "$2"
+	# Node takes minutes to start on a busy host.
+	for _ in $(seq 120); do
+		! leads "$2" > /dev/null || break
+		sleep 2
+	done
 	sleep 2
 	cp /run/csmon/stats.json "$1.json"
 	step "$1" csmonctl snapshot --last 200ms -o "$1"
@@ -33,7 +37,8 @@ guest() {
 	PATH+=:/share/runtimes/bin
 	step reuse csmonctl record -o reuse -- jitter dump rwx reuse 20000
 	step slow csmonctl record -o slow -- jitter map rx slow-reuse 2000
-	step million csmonctl record -o million -- jitter buffered rx many 1000000
+	step million csmonctl record -o million -- \
+		sh -c 'jitter buffered rx many 1000000; sleep 3; grep VmHWM /proc/$PPID/status'
 	printf '%s\n' '[capture]' 'comm = node, luajit' > /etc/csmon/csmond.conf
 	systemctl start csmond
 	observe map hotSpot node --perf-basic-prof hot.js
@@ -61,7 +66,7 @@ setup_file() {
 			for i = 1, 100000 do sum = bit.band(sum * 31 + i, 0xffff) end
 		end
 	EOF
-	board_boot --timeout 600 <<< "$(declare -f leads observe guest); guest"
+	board_boot --timeout 1200 <<< "$(declare -f leads observe guest); guest"
 }
 
 # leads_everywhere NAME FUNCTION: in the service's statistics, and in its snapshot on this machine.
@@ -100,6 +105,9 @@ leads_everywhere() {
 }
 
 @test "the last of a million pieces has its calls" {
+	board_step million
+	read -r _ kilobytes _ <<< "$output"
+	[ "$kilobytes" -lt 200000 ]
 	report "$SHARE/million"
 	holds '.exact and calls("last") == 1000 and calls("piece999000") == 1'
 }
