@@ -8,6 +8,7 @@
 
 #define SYNC_PERIOD 1024
 #define CHUNK_SIZE (16 * KIB)
+#define NS_PER_INSTRUCTION 10
 
 #define NOP 0xd503201f
 #define BR 0xd61f0000
@@ -83,9 +84,7 @@ void python_machine_init(struct python_machine *machine, bool trampolines)
 	struct image *extension = image_from_memory(extension_code, sizeof(extension_code),
 						    "/lib/fast.so");
 
-	*machine = (struct python_machine){ .spaces = addr_spaces_new(),
-					    .cpus = PYTHON_CPUS,
-					    .instruction_ns = 10 };
+	*machine = (struct python_machine){ .spaces = addr_spaces_new(), .cpus = PYTHON_CPUS };
 	for (int cpu = 0; cpu < PYTHON_CPUS; cpu++) {
 		struct trace_stream unit = etm_unit(PROTOCOL_ETE, 1 + cpu, ETM_CONFIG_TIMESTAMPS);
 
@@ -231,7 +230,7 @@ static void count(struct run *run, const struct python_block *block, uint32_t fr
 {
 	struct python_machine *machine = run->machine;
 
-	run->ns += (uint64_t)(until - from) * machine->instruction_ns;
+	run->ns += (uint64_t)(until - from) * NS_PER_INSTRUCTION;
 	if (block->function == IN_EXTENSION)
 		machine->extension_instructions += until - from;
 	else
@@ -319,7 +318,8 @@ void python_machine_analyse(const struct python_machine *machine, struct pipelin
 	for (size_t i = 0; i < machine->nr_chunks; i++) {
 		struct chunk *chunk = machine->chunks[i];
 		const struct allowance allowance = {
-			share < 1 ? (size_t)((double)chunk->len * share) + 1 : DECODE_ALL
+			share < 1 ? (size_t)((double)chunk->len * share) + 1 : DECODE_ALL,
+			.turn = 64 * KIB
 		};
 
 		pipeline_push_within(pipeline,

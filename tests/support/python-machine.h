@@ -32,7 +32,7 @@ struct python_machine {
 	struct trace_config config;
 	struct addr_spaces *spaces;
 	struct python_program threads[PYTHON_THREADS]; /* their IDs begin with PYTHON_PID */
-	unsigned int cpus, instruction_ns; /* the caller may change these */
+	unsigned int cpus; /* the caller may lower this */
 	struct chunk **chunks;
 	size_t nr_chunks;
 

@@ -263,7 +263,6 @@ static void sampled_shares_follow_the_work_in_long_functions(void **state)
 		python_return(program);
 	}
 	machine.cpus = 1;
-	machine.instruction_ns = 200;
 	python_machine_run(&machine, 1, 2000);
 	counted = count(&machine, (struct pipeline_options){ 0 }, NULL, 0.4);
 	assert_true(counted.instructions < (machine.instructions[0] + machine.instructions[1]) / 2);
