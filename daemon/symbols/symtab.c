@@ -10,13 +10,24 @@
 
 #define RADIX 4096
 #define MAX_IFUNCS 4096
+/* For so few, qsort() takes longer to start than to sort. */
+#define FEW_ALIASES 8
 #define VERSION_HIDDEN 0x8000
+
+static void reserve(struct symbol_table *table, size_t more)
+{
+	table->room = MIN(table->count + more, LIMIT_SYMBOLS);
+	table->symbols = xrealloc(table->symbols, table->room, sizeof(*table->symbols));
+}
 
 static void add_symbol(struct symbol_table *table, const struct symbol *symbol)
 {
-	if (table->count < LIMIT_SYMBOLS && symbol->end >= symbol->start &&
-	    (symbol->linkage_name || symbol->end > symbol->start))
-		*APPEND(table->symbols, table->count) = *symbol;
+	if (table->count >= LIMIT_SYMBOLS || symbol->end < symbol->start ||
+	    (!symbol->linkage_name && symbol->end == symbol->start))
+		return;
+	if (table->count >= table->room)
+		reserve(table, MAX(table->count, 1));
+	table->symbols[table->count++] = *symbol;
 }
 
 static bool to_file_offsets(struct image *image, struct symbol *symbol)
@@ -136,6 +147,8 @@ static bool add_table(struct image *image, Elf *elf, unsigned int type, struct i
 		versions = elf_section_data(section_of_type(elf, SHT_GNU_versym, &other));
 	names = keep_strings(&image->table, strings->d_buf, strings->d_size);
 	cut_versions(names, strings->d_size);
+	/* The unwind tables describe most of them once more. */
+	reserve(&image->table, 2 * entries->d_size / sizeof(Elf64_Sym) + 1);
 	for (int i = 0; gelf_getsym(entries, i, &sym); i++) {
 		int kind = GELF_ST_TYPE(sym.st_info), binding = GELF_ST_BIND(sym.st_info);
 		bool local = binding == STB_LOCAL;
@@ -230,6 +243,7 @@ static void sort_symbols(struct symbol_table *table)
 		sorted[i] = table->symbols[keys[i].number];
 	free(table->symbols);
 	table->symbols = sorted;
+	table->room = table->count;
 }
 
 /* Sorts the symbols that share the address of the one at @first, and returns where they end. */
@@ -240,9 +254,19 @@ static size_t sort_aliases(struct symbol_table *table, size_t first)
 
 	while (end < table->count && all[end].start == all[first].start)
 		end++;
-	if (end - first > 2 ||
-	    (end - first == 2 && compare_symbols(&all[first], &all[first + 1]) > 0))
+	if (end - first > FEW_ALIASES) {
 		qsort(&all[first], end - first, sizeof(*all), compare_symbols);
+		return end;
+	}
+	for (size_t i = first + 1; i < end; i++) {
+		const struct symbol next = all[i];
+		size_t at = i;
+
+		for (; at > first && compare_symbols(&all[at - 1], &next) > 0; at--)
+			all[at] = all[at - 1];
+		if (at < i)
+			all[at] = next;
+	}
 	return end;
 }
 
@@ -325,19 +349,40 @@ static void add_from_elf(struct image *image, Elf *elf, struct ifuncs *ifuncs)
 	unwind_functions(elf, add_unnamed, image);
 }
 
+/* Those from @first on are new and few, and the others are in order. */
+static void merge_aliases(struct symbol_table *table, size_t first)
+{
+	size_t count = table->nr_aliases - first;
+	CLEANUP(free) struct symbol *new = xrealloc(NULL, count, sizeof(*new));
+	struct symbol *all = table->aliases;
+
+	memcpy(new, all + first, count * sizeof(*new));
+	qsort(new, count, sizeof(*new), compare_symbols);
+	while (count) {
+		struct symbol *place = &all[first + count - 1];
+
+		if (first && compare_symbols(&all[first - 1], &new[count - 1]) > 0)
+			*place = all[--first];
+		else
+			*place = new[--count];
+	}
+}
+
 static void finish_table(struct image *image, Elf *elf, const struct ifuncs *ifuncs)
 {
 	struct symbol_table *table = &image->table;
+	size_t nr_sorted;
 
 	sort_symbols(table);
 	for (size_t i = 0; i < table->count;)
 		i = sort_aliases(table, i);
 	remove_overlaps(table, image->size);
 	make_index(table);
+	nr_sorted = table->nr_aliases;
 	if (ifuncs->count)
 		ifuncs_name_implementations(image, elf, ifuncs);
-	if (ifuncs->count && table->nr_aliases)
-		qsort(table->aliases, table->nr_aliases, sizeof(*table->aliases), compare_symbols);
+	if (table->nr_aliases > nr_sorted)
+		merge_aliases(table, nr_sorted);
 	pieces_link(table);
 }
 

@@ -9,7 +9,7 @@
 
 struct symbol_table {
 	struct symbol *symbols;
-	size_t count;
+	size_t count, room;
 	/* For each span of 1 << @shift bytes, and one more: the first symbol that ends after its start. */
 	uint32_t *index;
 	size_t nr_spans;
