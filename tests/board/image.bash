@@ -6,6 +6,7 @@
 BOOT_MODULES=(virtio_mmio virtio_blk virtio_console crc32c_generic ext4)
 SPARE_MODULES=(loop overlay)
 STOCK_MODULES=(coresight-{funnel,replicator,tmc,tpiu,etm4x,trbe})
+SPARE_STOCK_MODULES=(coresight-stm stm_p_basic)
 
 # Builds user space for the guest and installs it under $root.
 install_csmon() {
@@ -49,7 +50,7 @@ install_modules() {
 		file=$(part_module "$kernel")
 		"${CROSS}strip" --strip-debug -o "$modules/csmon.ko" "$file"
 	fi
-	[ -z "$stock_drivers" ] || names+=("${STOCK_MODULES[@]}")
+	[ -z "$stock_drivers" ] || names+=("${STOCK_MODULES[@]}" "${SPARE_STOCK_MODULES[@]}")
 	for file in $(with_dependencies "${names[@]}"); do
 		copy_module "$file" "$modules/$(basename "$file" .xz)"
 	done

@@ -68,7 +68,7 @@ struct cs_component {
 
 /* What a board is made of. Addresses are those of the real SoC. */
 
-enum cs_kind { CS_END, CS_FUNNEL, CS_REPLICATOR, CS_ETF, CS_ETR, CS_TPIU };
+enum cs_kind { CS_END, CS_FUNNEL, CS_REPLICATOR, CS_ETF, CS_ETR, CS_TPIU, CS_STM };
 
 struct cs_wire {
 	uint32_t to;
@@ -80,6 +80,10 @@ struct cs_link_spec {
 	uint32_t base;
 	struct cs_wire output[CS_MAX_OUTPUTS];
 	enum cs_domain domain;
+	/* An STM's ports. */
+	struct {
+		uint32_t base, size;
+	} stimulus;
 };
 
 enum cs_arch { CS_NO_UNIT, CS_ETM_4_0, CS_ETM_4_2, CS_ETE };
@@ -121,7 +125,7 @@ struct cs_soc {
 	unsigned int clocks[CS_NR_CLOCKS];
 	struct cs_smmu_spec smmu;
 	struct cs_cpu_spec cpus[CS_MAX_CPUS];
-	struct cs_link_spec links[10];
+	struct cs_link_spec links[14];
 };
 
 /* socs.c */
@@ -157,6 +161,13 @@ struct cs_component *cs_tmc_new(const struct cs_link_spec *spec, const struct cs
 
 /* tpiu.c */
 struct cs_component *cs_tpiu_new(const struct cs_link_spec *spec, const struct cs_soc *soc);
+
+/* stm.c */
+struct cs_component *cs_stm_new(const struct cs_link_spec *spec);
+
+/* unit/follow.c */
+/* The count of the SoC's timestamp generator, as @c receives it. */
+uint64_t cs_generator_ticks(const struct cs_component *c);
 
 /* power.c */
 bool cs_link_is_powered(const struct cs_component *c);

@@ -45,8 +45,8 @@ static void move_into_window(void *fdt, int node)
 	int len;
 	fdt32_t *reg = fdt_getprop_w(fdt, node, "reg", &len);
 
-	if (reg && len >= 8)
-		stq_be_p(reg, ldq_be_p(reg) + CS_WINDOW);
+	for (int i = 0; reg && i + 1 < len / 4; i += 4)
+		stq_be_p(reg + i, ldq_be_p(reg + i) + CS_WINDOW);
 }
 
 static void add_seed(void *fdt, const char *name, size_t len)
@@ -82,6 +82,8 @@ static struct cs_component *new_link(const struct cs_machine *m, const struct cs
 {
 	if (spec->kind == CS_ETF || spec->kind == CS_ETR)
 		return cs_tmc_new(spec, m->soc);
+	if (spec->kind == CS_STM)
+		return cs_stm_new(spec);
 	if (spec->kind != CS_TPIU)
 		return cs_link_new(spec, m->soc->soc600, m->static_links);
 	/* A static replicator could not shut it out. It comes last, so the list ends there. */

@@ -32,17 +32,21 @@ enum {
 #define GENERATOR_PERIOD_NS 25
 #define GENERATOR_ORIGIN 0x1234567890ull
 
+uint64_t cs_generator_ticks(const struct cs_component *c)
+{
+	if (cs_faulty(c, CS_FAULT_NO_TIMESTAMPS))
+		return 0;
+	return GENERATOR_ORIGIN + qemu_clock_get_ns(QEMU_CLOCK_VIRTUAL) / GENERATOR_PERIOD_NS;
+}
+
 uint64_t cs_timestamp(const struct cs_unit *u)
 {
-	int64_t now = qemu_clock_get_ns(QEMU_CLOCK_VIRTUAL);
 	unsigned int source = extract64(u->trfcr[2], 5, 2) ?: extract64(u->trfcr[1], 5, 2);
 
 	if (source)
-		return now / gt_cntfrq_period_ns(u->cpu) -
+		return qemu_clock_get_ns(QEMU_CLOCK_VIRTUAL) / gt_cntfrq_period_ns(u->cpu) -
 		       (source == TRFCR_TS_VIRTUAL ? u->cpu->env.cp15.cntvoff_el2 : 0);
-	if (cs_faulty(&u->c, CS_FAULT_NO_TIMESTAMPS))
-		return 0;
-	return GENERATOR_ORIGIN + now / GENERATOR_PERIOD_NS;
+	return cs_generator_ticks(&u->c);
 }
 
 static unsigned int cycle_threshold(const struct cs_unit *u)
