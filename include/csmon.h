@@ -67,6 +67,9 @@ struct csmon_buffer {
  * cross-call, unless there is a fault.  No thread is strobed while it runs there.
  */
 #define CSMON_UNIT_ISOLATED	0x4
+/* Only with CSMON_A_MESSAGES: an STM.  Its @cpu is CSMON_NO_CPU, and its @trcconfigr is STMTCSR. */
+#define CSMON_UNIT_STM		0x8
+#define CSMON_NO_CPU		0xffffffff
 
 /* One CPU's trace unit.  Thread IDs are those of the initial PID namespace. */
 struct csmon_unit {
@@ -312,6 +315,24 @@ struct csmon_patch {
 #define CSMON_TEXT_DEVICE	"/dev/csmon-text"
 #define CSMON_TEXT_MASK		0x00ffffffffffffffULL
 
+/* ---- Software messages ---- */
+
+/*
+ * This exists if the device tree has an STM.  Anyone may open it, but only to write.  Each write()
+ * sends up to CSMON_STM_MAX_WRITE bytes as little-endian words, the widest first.  The first word
+ * is marked and timestamped.  The file's offset is the channel, and a write() does not move it.
+ *
+ * A message goes into the capture if that has CSMON_A_MESSAGES and is tracing the calling thread.
+ * Otherwise it is discarded, and write() still succeeds.  It waits while the sink is being swapped.
+ *
+ * The STM's trace begins each chunk with a sync point, and has another at each change of thread.
+ * After each of these comes the thread's ID, as 32 bits on CSMON_STM_THREAD_CHANNEL.
+ */
+#define CSMON_STM_DEVICE	"/dev/csmon-stm"
+#define CSMON_STM_MAX_WRITE	64
+#define CSMON_STM_CHANNELS	256
+#define CSMON_STM_THREAD_CHANNEL 256
+
 /* ---- Why something cannot be traced ---- */
 
 enum csmon_cause {
@@ -361,6 +382,7 @@ enum csmon_kind {
 	CSMON_KIND_ETB,
 	CSMON_KIND_ETR,
 	CSMON_KIND_TRBE,
+	CSMON_KIND_STM,		/* CSMON_CMD_TOPOLOGY does not list it */
 };
 
 /* A component that the device tree describes, and that a CPU's trace can reach. */
@@ -478,7 +500,14 @@ enum csmon_attribute {
 	 */
 	CSMON_A_READER,
 
-	CSMON_A_MAX = CSMON_A_READER
+	/*
+	 * Flag: capture the STM too, if it works and shares an ETR with a traced CPU.  The layout
+	 * then has it as a unit.  If the device tree has one and it is left out, the kernel's log
+	 * says why.
+	 */
+	CSMON_A_MESSAGES,
+
+	CSMON_A_MAX = CSMON_A_MESSAGES
 };
 
 #define CSMON_LEVEL_USER	0x1

@@ -246,7 +246,7 @@ static bool is_any_part_missing(void)
 	bus_for_each_dev(csmon_amba_driver.drv.bus, NULL, NULL, check_other_driver);
 	bus_for_each_dev(csmon_platform_driver.driver.bus, NULL, NULL, check_other_driver);
 	csmon_for_each_part(bound, part, i)
-		if (part->address && !part->dev && !part->error.cause)
+		if (part->address && !part->dev && !part->error.cause && !part->is_stm_only)
 			return true;
 	return false;
 }

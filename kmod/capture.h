@@ -9,6 +9,7 @@
  *	a clock's mutex
  *	cpus_read_lock()
  *	a sink's spinlock	never taken by the task gate, which runs under a run queue's lock
+ *	the STM's spinlock	see messages.c
  */
 #ifndef CSMON_CAPTURE_H
 #define CSMON_CAPTURE_H
@@ -19,6 +20,7 @@
 #include "gate.h"
 #include "sched.h"
 #include "sink.h"
+#include "stm.h"
 
 struct csmon_capture {
 	/* Fixed from open(). */
@@ -38,6 +40,7 @@ struct csmon_capture {
 	struct csmon_config config;
 	struct csmon_gate gate;
 	struct csmon_sched sched;
+	struct csmon_stm stm;
 	struct csmon_sink **sinks;
 	unsigned int nr_sinks;
 	struct csmon_layout *layout;

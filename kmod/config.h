@@ -34,6 +34,7 @@ struct csmon_config {
 	u32 timestamps, timestamp_cycles;
 	bool cycles;
 	bool sched;
+	bool messages;
 
 	struct csmon_ports ports[CSMON_MAX_PORTS];
 	unsigned int nr_ports;

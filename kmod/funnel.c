@@ -91,6 +91,20 @@ void csmon_funnels_add_unit(struct csmon_part *unit)
 	}
 }
 
+/* An STM serves every CPU, so its path is in the power domain of none. */
+void csmon_funnels_add_stm(struct csmon_part *stm)
+{
+	const struct csmon_edge *edge;
+
+	for (edge = stm->via; edge; edge = edge->to->via) {
+		struct csmon_funnel *funnel = &edge->to->funnel;
+
+		funnel->kept = csmon_port_bit(edge->in_port, CSMON_FUNNEL_PORTS);
+		funnel->may_be_reset = false;
+		funnel->may_be_off = false;
+	}
+}
+
 /* The ports of @to that have to be open for trace from @from. */
 static unsigned long ports_for(const struct csmon_part *from, const struct csmon_part *to)
 {
@@ -113,7 +127,7 @@ bool csmon_funnels_use_own_port(struct csmon_part *unit, bool own)
 
 static u32 wanted_ports(const struct csmon_part *part)
 {
-	u32 port, ports = part->funnel.is_fixed ? part->ports : 0;
+	u32 port, ports = part->funnel.is_fixed ? part->ports : part->funnel.kept;
 
 	for (port = 0; port < CSMON_FUNNEL_PORTS; port++)
 		if (part->funnel.port_users[port])

@@ -24,6 +24,8 @@ bool csmon_funnel_call(const struct csmon_topology *topology, const struct csmon
 
 /* Marks the ports that follow @unit.  Its path must have been added. */
 void csmon_funnels_add_unit(struct csmon_part *unit);
+/* Keeps the ports on the STM's path open.  It comes after all units. */
+void csmon_funnels_add_stm(struct csmon_part *stm);
 /*
  * A unit gets all of its cluster's ports, because device trees get their order wrong.  With @own it
  * gets only the one that the tree names.  Returns whether that is a change.  The unit must not be

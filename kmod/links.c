@@ -5,6 +5,7 @@
 #include "error.h"
 #include "funnel.h"
 #include "links.h"
+#include "stm.h"
 
 #define REPLICATOR_IDFILTER(port)	(4 * (port))
 #define REPLICATOR_DISCARD_ALL		0xff
@@ -57,7 +58,7 @@ static void identify(void *info)
 		part->nr_ports = min_t(u32, cs_field(devid, 3, 0), CSMON_FUNNEL_PORTS);
 	else if (part->kind == CSMON_KIND_REPLICATOR)
 		part->nr_ports = CSMON_REPLICATOR_PORTS;
-	else
+	else if (part->kind != CSMON_KIND_STM)
 		identify_tmc(part, devid);
 }
 
@@ -167,7 +168,10 @@ void csmon_links_add_path(struct csmon_part *unit)
 		if (to->kind == CSMON_KIND_FUNNEL)
 			to->ports |= csmon_port_bit(part->via->in_port, CSMON_FUNNEL_PORTS);
 	}
-	csmon_funnels_add_unit(unit);
+	if (unit->kind == CSMON_KIND_STM)
+		csmon_funnels_add_stm(unit);
+	else
+		csmon_funnels_add_unit(unit);
 }
 
 /*
@@ -234,6 +238,8 @@ static int open_link(const struct csmon_topology *topology, struct csmon_part *p
 	err = csmon_part_claim(part, error);
 	if (err)
 		return err;
+	if (part->kind == CSMON_KIND_STM)
+		return csmon_stm_program(part, error);
 	if (part->kind == CSMON_KIND_REPLICATOR) {
 		set_outputs(part, part->ports);
 		return 0;
@@ -260,7 +266,7 @@ static void close_link(const struct csmon_topology *topology, struct csmon_part 
 		if (readl(part->base + TMC_CTL) & TMC_CTL_CAPTURE)
 			csmon_tmc_flush_and_stop(part, &ignored);
 		writel_relaxed(0, part->base + TMC_CTL);
-	} else {
+	} else if (part->kind == CSMON_KIND_REPLICATOR) {
 		set_outputs(part, 0);
 	}
 	csmon_part_disclaim(part);

@@ -29,7 +29,7 @@ int csmon_tmc_start(struct csmon_part *part, struct csmon_problem *error);
 
 /* Clears all paths. */
 void csmon_links_reset(struct csmon_topology *topology);
-/* Marks the parts and ports on the path from @unit to its sink. */
+/* Marks the parts and ports on the path from @unit, or from the STM, to its sink. */
 void csmon_links_add_path(struct csmon_part *unit);
 /* Call after adding all paths.  Adds whole clusters, and applies the settings' port overrides. */
 int csmon_links_adjust(struct csmon_topology *topology, const struct csmon_config *config,

@@ -5,6 +5,7 @@
 #include "capture.h"
 #include "deaths.h"
 #include "device.h"
+#include "messages.h"
 #include "netlink.h"
 #include "patches.h"
 #include "power.h"
@@ -31,11 +32,16 @@ static int __init csmon_init(void)
 	err = csmon_patches_init();
 	if (err)
 		goto undo_text;
-	err = csmon_device_init();
+	err = csmon_messages_init();
 	if (err)
 		goto undo_patches;
+	err = csmon_device_init();
+	if (err)
+		goto undo_messages;
 	return 0;
 
+undo_messages:
+	csmon_messages_exit();
 undo_patches:
 	csmon_patches_exit();
 undo_text:
@@ -54,6 +60,7 @@ undo_power:
 static void __exit csmon_exit(void)
 {
 	csmon_device_exit();
+	csmon_messages_exit();
 	csmon_patches_exit();
 	csmon_text_exit();
 	csmon_deaths_exit();

@@ -32,6 +32,7 @@ static const struct nla_policy policy[CSMON_A_MAX + 1] = {
 	[CSMON_A_PROGRAMS] = { .type = NLA_BINARY },
 	[CSMON_A_SELECT] = { .type = NLA_FLAG },
 	[CSMON_A_READER] = { .type = NLA_S32 },
+	[CSMON_A_MESSAGES] = { .type = NLA_FLAG },
 };
 
 static struct genl_family family;
@@ -87,6 +88,7 @@ static int get_config(struct nlattr **attrs, struct csmon_config *config)
 	csmon_config_reset(config);
 	config->cycles = attrs[CSMON_A_CYCLES];
 	config->sched = attrs[CSMON_A_SCHED];
+	config->messages = attrs[CSMON_A_MESSAGES];
 	config->select = attrs[CSMON_A_SELECT];
 	config->ring_auto = attrs[CSMON_A_RING_AUTO];
 	return GET_ARRAY(attrs[CSMON_A_CPUS], config->cpus, &config->nr_cpu_words) ?:
@@ -156,7 +158,8 @@ static int put_topology(struct sk_buff *reply, const struct csmon_topology *topo
 	int err = 0;
 
 	csmon_for_each_part(topology, part, i)
-		err = err ?: put_part(reply, part);
+		if (!err && !part->is_stm_only)
+			err = put_part(reply, part);
 	return err;
 }
 

@@ -229,7 +229,6 @@ static int join_sink(struct csmon_capture *capture, struct csmon_cpu *cpu,
 	sink->members[sink->nr_members++] = cpu;
 	sink->proxy.nr_isolated += cpu->isolated;
 	cpu->sink = sink;
-	csmon_links_add_path(cpu->tracer.part);
 	return 0;
 }
 
@@ -297,6 +296,17 @@ static void add_spares(struct csmon_capture *capture)
 	}
 }
 
+static int choose_links(struct csmon_capture *capture, struct csmon_problem *error)
+{
+	unsigned int n;
+
+	csmon_links_reset(&capture->topology);
+	for_each_possible_cpu(n)
+		if (capture->cpus[n].sink)
+			csmon_links_add_path(capture->cpus[n].tracer.part);
+	return csmon_links_adjust(&capture->topology, &capture->config, error);
+}
+
 static int make_sinks(struct csmon_capture *capture, struct csmon_problem *error)
 {
 	struct csmon_sink *sink;
@@ -306,7 +316,6 @@ static int make_sinks(struct csmon_capture *capture, struct csmon_problem *error
 	capture->sinks = kcalloc(nr_cpu_ids, sizeof(*capture->sinks), GFP_KERNEL);
 	if (!capture->sinks)
 		return csmon_error_no_memory(error, "the sinks");
-	csmon_links_reset(&capture->topology);
 	for_each_possible_cpu(i)
 		if (!err && is_planned(&capture->cpus[i]))
 			err = join_sink(capture, &capture->cpus[i], error);
@@ -317,7 +326,53 @@ static int make_sinks(struct csmon_capture *capture, struct csmon_problem *error
 	if (err)
 		return err;
 	add_spares(capture);
-	return csmon_links_adjust(&capture->topology, &capture->config, error);
+	return choose_links(capture, error);
+}
+
+/* Leaves @sink up if the STM works with it, and otherwise as if it had never been tried. */
+static int join_stm(struct csmon_capture *capture, struct csmon_sink *sink,
+		    struct csmon_problem *error)
+{
+	struct csmon_topology *topology = &capture->topology;
+	int err = csmon_stm_open(&capture->stm, topology->stm, &capture->config, error);
+
+	if (!err) {
+		csmon_links_add_path(topology->stm);
+		err = csmon_etr_up(sink, topology, error) ?:
+		      csmon_stm_test(&capture->stm, sink, error);
+	}
+	if (!err) {
+		sink->stm = &capture->stm;
+		return 0;
+	}
+	csmon_etr_down(sink, topology);
+	csmon_stm_close(&capture->stm);
+	sink->clock.is_tested = false;
+	return err;
+}
+
+/* No fault of the STM or its path keeps the CPUs from being traced.  No ETR may be up yet. */
+static int add_stm(struct csmon_capture *capture, struct csmon_problem *error)
+{
+	const struct csmon_part *stm = capture->topology.stm;
+	struct csmon_problem failure;
+	struct csmon_sink *sink;
+	unsigned int i;
+
+	if (!stm || !capture->config.messages)
+		return 0;
+	csmon_for_each_sink(capture, sink, i)
+		if (!sink->cpu && sink->part == stm->sink)
+			break;
+	if (csmon_path_error(stm))
+		failure = *csmon_path_error(stm);
+	else if (i == capture->nr_sinks)
+		csmon_error_set(&failure, CSMON_CAUSE_NO_PATH, stm,
+				"shares no ETR with a traced CPU");
+	else if (!join_stm(capture, sink, &failure))
+		return 0;
+	pr_info("software messages are not captured: %s\n", failure.text);
+	return choose_links(capture, error);
 }
 
 static int test_etrs(struct csmon_capture *capture, struct csmon_problem *error)
@@ -328,7 +383,7 @@ static int test_etrs(struct csmon_capture *capture, struct csmon_problem *error)
 	unsigned int i, j;
 
 	csmon_for_each_sink(capture, sink, i) {
-		if (sink->cpu || !csmon_etr_up(sink, &capture->topology, &failure))
+		if (sink->cpu || sink->stm || !csmon_etr_up(sink, &capture->topology, &failure))
 			continue;
 		csmon_etr_down(sink, &capture->topology);
 		csmon_fault_set_final(sink->fault, &failure);
@@ -361,7 +416,7 @@ static int make_layout(struct csmon_capture *capture, struct csmon_problem *erro
 	struct csmon_cpu *cpu;
 	unsigned int i, j;
 
-	layout = kzalloc(sizeof(*layout) + nr_cpu_ids * (sizeof(*buffers) + sizeof(*units)),
+	layout = kzalloc(sizeof(*layout) + (nr_cpu_ids + 1) * (sizeof(*buffers) + sizeof(*units)),
 			 GFP_KERNEL);
 	if (!layout)
 		return csmon_error_no_memory(error, "the layout");
@@ -380,6 +435,10 @@ static int make_layout(struct csmon_capture *capture, struct csmon_problem *erro
 				continue;
 			units[layout->nr_units] = cpu->tracer.info;
 			units[layout->nr_units++].flags |= cpu->isolated ? CSMON_UNIT_ISOLATED : 0;
+		}
+		if (sink->stm) {
+			units[layout->nr_units].buffer = i;
+			csmon_stm_describe(sink->stm, &units[layout->nr_units++]);
 		}
 	}
 	capture->layout = layout;
@@ -401,6 +460,7 @@ int csmon_plan_make(struct csmon_capture *capture, struct csmon_problem *error)
 			       error) ?:
 	       make_sinks(capture, error) ?:
 	       (capture->config.sched ? csmon_sched_open(&capture->sched, error) : 0) ?:
+	       add_stm(capture, error) ?:
 	       test_etrs(capture, error) ?:
 	       make_layout(capture, error);
 }
@@ -425,6 +485,7 @@ void csmon_plan_free(struct csmon_capture *capture)
 	csmon_trbe_release();
 	while (capture->nr_sinks)
 		free_sink(capture, capture->sinks[--capture->nr_sinks]);
+	csmon_stm_close(&capture->stm);
 	for_each_possible_cpu(n)
 		capture->cpus[n].sink = NULL;
 	kfree(capture->sinks);

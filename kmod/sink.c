@@ -2,6 +2,7 @@
 #include <linux/math64.h>
 #include <linux/timex.h>
 
+#include "messages.h"
 #include "sink.h"
 #include "sync_probe.h"
 
@@ -172,6 +173,7 @@ static bool change_slot(struct csmon_sink *sink, struct csmon_cpu *self, enum ne
 	sink->swaps++;
 	WRITE_ONCE(sink->crowded, false);
 	sink->drained = csmon_hold_activity(sink, NULL);
+	csmon_messages_pause(sink);
 	err = sink->ops->stop(sink, &result, &error);
 	if (!err)
 		broke = finish(sink, &result, next_state);
@@ -181,6 +183,7 @@ static bool change_slot(struct csmon_sink *sink, struct csmon_cpu *self, enum ne
 		fail(sink, &error);
 	else if (next_state != RESTART)
 		mark_stopped(sink);
+	csmon_messages_resume(sink);
 	return broke;
 }
 
@@ -409,8 +412,7 @@ void csmon_sink_poll(struct csmon_sink *sink, struct csmon_cpu *self)
 	unlock_after_poll(sink);
 }
 
-/* The current CPU, if it feeds the sink. */
-static struct csmon_cpu *this_member(const struct csmon_sink *sink)
+struct csmon_cpu *csmon_sink_this_member(const struct csmon_sink *sink)
 {
 	struct csmon_cpu *cpu;
 	unsigned int i;
@@ -427,7 +429,7 @@ void csmon_sink_poll_for_isolated(struct csmon_sink *sink)
 	    !raw_spin_trylock(&sink->lock))
 		return;
 	if (sink->running && !csmon_hold_was_quiet(sink, NULL, sink->drained))
-		poll_locked(sink, this_member(sink), POLL_AGE_NS);
+		poll_locked(sink, csmon_sink_this_member(sink), POLL_AGE_NS);
 	unlock_after_poll(sink);
 }
 
@@ -473,6 +475,7 @@ void csmon_sink_start(struct csmon_sink *sink)
 			account_gaps(sink, csmon_stamp_now());
 			sink->in_gap = false;
 			WRITE_ONCE(sink->running, true);
+			csmon_messages_resume(sink);
 			csmon_hold_notify(sink);
 		}
 	}
@@ -533,7 +536,7 @@ static void drain_local(void *info)
 {
 	struct drain_request *request = info;
 	struct csmon_sink *sink = request->sink;
-	struct csmon_cpu *self = this_member(sink);
+	struct csmon_cpu *self = csmon_sink_this_member(sink);
 
 	request->err = -EAGAIN;
 	if (!raw_spin_trylock(&sink->lock))

@@ -66,6 +66,7 @@ struct csmon_sink {
 	const struct csmon_config *config;
 	struct csmon_part *part;
 	struct csmon_cpu *cpu;		/* the owner of a TRBE; NULL for an ETR */
+	const struct csmon_stm *stm;	/* or NULL */
 	struct csmon_cpu **members;
 	unsigned int nr_members;
 	struct csmon_fault *fault;
@@ -114,6 +115,8 @@ static inline bool csmon_sink_is_quiesced(const struct csmon_sink *sink)
 }
 
 struct csmon_stamp csmon_stamp_now(void);
+/* The current CPU, if it feeds the sink.  Needs interrupts off. */
+struct csmon_cpu *csmon_sink_this_member(const struct csmon_sink *sink);
 
 /* Sets the start time of the first chunk. */
 void csmon_sink_begin(struct csmon_sink *sink);

@@ -21,6 +21,7 @@ const struct of_device_id csmon_part_matches[] = {
 	MATCH("qcom,coresight-replicator1x", REPLICATOR),
 	MATCH("arm,coresight-tmc", ETR),
 	MATCH("arm,trace-buffer-extension", TRBE),
+	MATCH("arm,coresight-stm", STM),
 	{}
 };
 
@@ -140,7 +141,8 @@ static int add_edge(struct csmon_topology *topology, struct csmon_part *part,
 	struct of_endpoint out, in;
 	struct csmon_part *to = NULL;
 
-	if (owner && kind_of(owner) >= 0 && part->nr_edges < CSMON_MAX_EDGES &&
+	if (owner && kind_of(owner) >= 0 && kind_of(owner) != CSMON_KIND_STM &&
+	    part->nr_edges < CSMON_MAX_EDGES &&
 	    !of_graph_parse_endpoint(endpoint, &out) && !of_graph_parse_endpoint(remote, &in))
 		to = add_part(topology, owner);
 	if (!IS_ERR_OR_NULL(to) && !csmon_part_is_unit(to))
@@ -171,6 +173,35 @@ static int add_edges(struct csmon_topology *topology, struct csmon_part *part)
 	return err;
 }
 
+struct device_node *csmon_topology_get_stm(void)
+{
+	struct device_node *node;
+
+	for_each_matching_node(node, csmon_part_matches)
+		if (kind_of(node) == CSMON_KIND_STM)
+			break;
+	return node;
+}
+
+/* Its parts come after those of the CPUs, whose indices therefore do not depend on it. */
+static int add_stm(struct csmon_topology *topology)
+{
+	struct device_node *node = csmon_topology_get_stm();
+	struct csmon_part *part = node ? add_part(topology, node) : NULL;
+	unsigned int i;
+	int err = 0;
+
+	of_node_put(node);
+	if (IS_ERR_OR_NULL(part))
+		return PTR_ERR_OR_ZERO(part);
+	topology->stm = part;
+	for (i = part->index; !err && i < topology->nr_parts; i++) {
+		topology->parts[i]->is_stm_only = true;
+		err = add_edges(topology, topology->parts[i]);
+	}
+	return err;
+}
+
 int csmon_topology_read(struct csmon_topology *topology)
 {
 	struct device_node *node;
@@ -195,7 +226,7 @@ int csmon_topology_read(struct csmon_topology *topology)
 	/* The list grows as it is walked. */
 	csmon_for_each_part(topology, part, i)
 		err = err ?: add_edges(topology, part);
-	return err;
+	return err ?: add_stm(topology);
 }
 
 void csmon_topology_free(struct csmon_topology *topology)
@@ -261,7 +292,7 @@ void csmon_topology_route(struct csmon_topology *topology)
 	unsigned int i;
 
 	csmon_for_each_part(topology, part, i) {
-		if (!csmon_part_is_unit(part))
+		if (!csmon_part_is_unit(part) && part != topology->stm)
 			continue;
 		if (part->kind == CSMON_KIND_ETE && topology->trbe)
 			add_trbe_edge(part, topology->trbe);

@@ -27,6 +27,7 @@ struct csmon_funnel {
 	struct cpumask cpus;		/* whose units are behind it */
 	unsigned int users;		/* the units behind it that are awake */
 	u16 port_users[CSMON_FUNNEL_PORTS];
+	u32 kept;			/* ports on the STM's path, which are always open */
 	u32 open;			/* its ports, as they are or as they will be restored */
 	struct list_head node;
 };
@@ -41,6 +42,7 @@ struct csmon_part {
 	u64 address;			/* 0 if it has no memory-mapped registers */
 	struct csmon_edge edges[CSMON_MAX_EDGES];
 	unsigned int nr_edges;
+	bool is_stm_only;		/* no CPU's trace can reach it */
 
 	/* From binding. */
 	struct device *dev;
@@ -66,7 +68,7 @@ struct csmon_part {
 struct csmon_topology {
 	struct csmon_part *parts[CSMON_MAX_PARTS];
 	unsigned int nr_parts;
-	struct csmon_part *trbe;
+	struct csmon_part *trbe, *stm;
 };
 
 /* Every kind of part.  A match's data is its enum csmon_kind. */
@@ -85,7 +87,10 @@ static inline u32 csmon_port_bit(u32 port, u32 nr_ports)
 	return port < nr_ports ? BIT(port) : 0;
 }
 
-/* Finds the trace units and all parts downstream.  Free the topology even if this fails. */
+/* The first STM that is not disabled, for of_node_put(); or NULL. */
+struct device_node *csmon_topology_get_stm(void);
+
+/* Finds the trace units, the STM and all parts downstream.  Free them even if this fails. */
 int csmon_topology_read(struct csmon_topology *topology);
 void csmon_topology_free(struct csmon_topology *topology);
 
