@@ -284,6 +284,7 @@ int filter_resolve(struct filter *filter, struct source_request *request)
 		.loan_size = settings->loan_size,
 		.timestamp_cycles = settings->timestamp_cycles,
 		.sched = settings->sched,
+		.messages = settings->messages,
 		.traces_own_program = settings->traces_own_program,
 	};
 	if (!settings->traces_all)

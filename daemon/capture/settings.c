@@ -47,6 +47,7 @@ void settings_init(struct capture_settings *settings)
 	settings->timestamps = TIMESTAMPS_SPARSE;
 	settings->max_stall_ns = 200 * NSEC_PER_USEC;
 	settings->sched = true;
+	settings->messages = true;
 	settings->spares_isolated = true;
 }
 
@@ -187,8 +188,9 @@ bool settings_equal(const struct capture_settings *a, const struct capture_setti
 	       !strcmp(a->stop, b->stop) && a->swap == b->swap && a->ring == b->ring &&
 	       a->timestamps == b->timestamps && a->cycles == b->cycles &&
 	       a->loan_size == b->loan_size && a->timestamp_cycles == b->timestamp_cycles &&
-	       a->sched == b->sched && a->max_stall_ns == b->max_stall_ns &&
-	       a->spares_isolated == b->spares_isolated && a->traces_all == b->traces_all;
+	       a->sched == b->sched && a->messages == b->messages &&
+	       a->max_stall_ns == b->max_stall_ns && a->spares_isolated == b->spares_isolated &&
+	       a->traces_all == b->traces_all;
 }
 
 bool settings_pick_processes(const struct capture_settings *settings)

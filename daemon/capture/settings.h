@@ -27,7 +27,7 @@ struct capture_settings {
 	/* No key sets these.  They are as in struct source_request. */
 	uint64_t loan_size;
 	uint32_t timestamp_cycles;
-	bool sched;
+	bool sched, messages;
 	bool spares_isolated, traces_own_program;
 	bool traces_all; /* the filter only marks the processes that it chooses */
 };

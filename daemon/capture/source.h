@@ -41,6 +41,7 @@ struct source_request {
 	uint32_t timestamp_cycles; /* between dense ones; 0 for the default */
 	bool traces_own_program; /* the processes are forks of this one, which decode nothing */
 	bool sched; /* yield scheduling records too, as far as the source can */
+	bool messages; /* capture an STM too, where the source can */
 	bool cycles;
 };
 

@@ -107,6 +107,7 @@ struct event {
 			bool has_master, has_channel;
 			bool marked; /* usually the first or last of a longer message */
 			bool stamped; /* the EVENT_TIME before it is its own */
+			int32_t writer; /* the thread, if an STM has named it; else 0 */
 		};
 	};
 };

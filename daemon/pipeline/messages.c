@@ -50,7 +50,7 @@ static bool has_messages(const struct trace_stream *stream)
 	struct etm_config etm_config;
 
 	if (stream->protocol != PROTOCOL_ETE)
-		return stream->protocol == PROTOCOL_STM || stream->protocol == PROTOCOL_ITM;
+		return !stream_has_code(stream);
 	etm_config_init(&etm_config, stream);
 	return etm_config.version >= VERSION_INSTRUMENTATION;
 }
@@ -115,5 +115,7 @@ void message_deliver(struct message_tracker *tracker, unsigned int stream,
 	struct message *next = &tracker->sources[stream].next;
 
 	next->event = event;
+	if (!stream_has_code(&tracker->config->streams[stream]))
+		next->tid = event->writer ?: TID_UNKNOWN;
 	ANALYSES_CALL(tracker->analyses, message, next);
 }

@@ -9,7 +9,7 @@
 struct message {
 	const struct event *event; /* an EVENT_MESSAGE: payload, master and channel */
 	unsigned int stream;
-	int32_t tid; /* TID_UNKNOWN, except from an ETE */
+	int32_t tid; /* TID_UNKNOWN, except from an ETE or the module's STM */
 	/* Of its own timestamp, or else of the stream's latest; 0 if unknown. */
 	uint64_t ticks;
 	uint64_t ns; /* the same, or the start of its chunk if that is later */

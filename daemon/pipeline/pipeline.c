@@ -115,6 +115,8 @@ static void attach_analyses(struct pipeline *pipeline)
 static void deliver_events(struct pipeline *pipeline, unsigned int stream,
 			   const struct event *events, size_t count)
 {
+	if (!stream_has_code(&pipeline->config.streams[stream]))
+		return;
 	if (pipeline->flow)
 		flow_events(pipeline->flow, stream, events, count);
 	if (pipeline->timeline)

@@ -13,6 +13,7 @@ struct cpu {
 	struct cpu_timeline queue;
 	unsigned int sink;
 	int number;
+	bool has_code; /* else it is an STM, and its gaps cut no thread */
 	struct occupant occupant;
 	bool in_gap; /* and no timestamp has shown where it ends */
 	bool out_of_sync; /* since a gap that was ended with its chunk */
@@ -83,6 +84,7 @@ struct timeline *timeline_new(const struct trace_config *config, struct addr_spa
 			.sink = config->streams[i].sink,
 			.occupant.stream = i,
 			.number = config->streams[i].cpu,
+			.has_code = stream_has_code(&config->streams[i]),
 		};
 	return timeline;
 }
@@ -118,8 +120,9 @@ static void lose_untraced_cpus(struct timeline *timeline, uint64_t until_ns)
 static void lose_time(struct timeline *timeline, const struct cpu *cpu, struct loss loss,
 		      run_handler handler)
 {
-	schedule_look(&timeline->threads.schedule, cpu->number, loss.from_ns, loss.until_ns,
-		      handler, &timeline->threads);
+	if (cpu->has_code)
+		schedule_look(&timeline->threads.schedule, cpu->number, loss.from_ns, loss.until_ns,
+			      handler, &timeline->threads);
 }
 
 static void add_gap(struct timeline *timeline, unsigned int sink, int stream, uint32_t cause,

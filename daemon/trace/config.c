@@ -14,7 +14,7 @@ const char *const protocol_names[PROTOCOLS] = { "ETMv4", "ETE", "ETMv3", "PTM", 
 const char *const core_names[CORES] = {
 	"ARMv8-A", "ARMv7-A", "ARMv7-R", "ARMv8-R", "ARMv7-M", "ARMv8-M",
 };
-const char *const tid_field_names[TID_FIELDS] = { "none", "contextid", "vmid" };
+const char *const tid_field_names[TID_FIELDS] = { "none", "contextid", "vmid", "channel" };
 const char *const unit_register_names[UNIT_REGISTERS] = {
 	"TRCCONFIGR", "TRCIDR0",  "TRCIDR1",  "TRCIDR2",  "TRCIDR8",	"TRCIDR9",
 	"TRCIDR10",   "TRCIDR11", "TRCIDR12", "TRCIDR13", "TRCDEVARCH", "TRCAUTHSTATUS",

@@ -48,6 +48,7 @@ enum tid_field {
 	TID_NONE,
 	TID_CONTEXTID,
 	TID_VMID, /* CONTEXTIDR_EL2, when the kernel runs at EL2 */
+	TID_CHANNEL, /* an STM's CSMON_STM_THREAD_CHANNEL, after each sync point */
 	TID_FIELDS
 };
 
@@ -100,6 +101,12 @@ struct trace_stream {
 	unsigned int memory;
 	uint32_t regs[UNIT_REGISTERS];
 };
+
+/* If not, it has only software messages. */
+static inline bool stream_has_code(const struct trace_stream *stream)
+{
+	return stream->protocol != PROTOCOL_STM && stream->protocol != PROTOCOL_ITM;
+}
 
 /* For the numbers in scheduling records. */
 struct interrupt_name {

@@ -43,7 +43,17 @@ static int add_sink(struct trace_config *config, const struct csmon_buffer *buff
 		config, name, buffer->flags & CSMON_BUFFER_FRAMED ? FRAMING_FRAMES : FRAMING_NONE);
 }
 
-static int add_stream(struct trace_config *config, const struct csmon_unit *from)
+static struct trace_stream stm_stream(const struct csmon_unit *from)
+{
+	return (struct trace_stream){ .sink = from->buffer,
+				      .trace_id = from->trace_id,
+				      .cpu = -1,
+				      .protocol = PROTOCOL_STM,
+				      .tid_field = TID_CHANNEL,
+				      .regs[STMTCSR] = from->trcconfigr };
+}
+
+static struct trace_stream cpu_stream(const struct csmon_unit *from)
 {
 	struct trace_stream stream = {
 		.sink = from->buffer,
@@ -58,13 +68,22 @@ static int add_stream(struct trace_config *config, const struct csmon_unit *from
 			  [TRCAUTHSTATUS] = from->trcauthstatus },
 	};
 
-	if (from->cpu >= LIMIT_CPUS || !from->trace_id || from->trace_id > MAX_TRACE_ID)
-		return fail(EINVAL, "a trace unit has CPU %u and trace ID %u", from->cpu,
-			    from->trace_id);
 	for (int n = 0; n <= 2; n++)
 		stream.regs[TRCIDR0 + n] = from->trcidr[n];
 	for (int n = 8; n <= 13; n++)
 		stream.regs[TRCIDR8 + n - 8] = from->trcidr[n];
+	return stream;
+}
+
+static int add_stream(struct trace_config *config, const struct csmon_unit *from)
+{
+	bool is_stm = from->flags & CSMON_UNIT_STM;
+	struct trace_stream stream = is_stm ? stm_stream(from) : cpu_stream(from);
+
+	if ((!is_stm && from->cpu >= LIMIT_CPUS) || !from->trace_id ||
+	    from->trace_id > MAX_TRACE_ID)
+		return fail(EINVAL, "a trace unit has CPU %u and trace ID %u", from->cpu,
+			    from->trace_id);
 	return trace_config_add_stream(config, &stream);
 }
 

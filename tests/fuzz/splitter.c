@@ -35,6 +35,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	unsigned int setup = size ? data[0] : 0, features = setup & 1 ? ETM_CONFIG_TIMESTAMPS : 0;
+	const struct trace_stream stm = {
+		.trace_id = 0x10, .cpu = -1, .protocol = PROTOCOL_STM, .tid_field = TID_CHANNEL
+	};
 	const struct trace_stream unit = setup & 2 ? etm_marking_unit(0x10, features) :
 						     etm_unit(PROTOCOL_ETMV4, 0x10, features);
 	struct splitter *splitter = splitter_new();
@@ -44,7 +47,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	size_t parts;
 
 	trace_config_add_sink(&config, "sink", setup & 4 ? FRAMING_FRAMES : FRAMING_NONE);
-	trace_config_add_stream(&config, &unit);
+	trace_config_add_stream(&config, setup & 8 ? &stm : &unit);
 	layout = layout_new(&config);
 	for (size_t at = 1, len; at < size; at += len) {
 		CLEANUP(chunk_put) struct chunk *chunk = NULL;

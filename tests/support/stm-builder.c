@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 #include "support/stm-builder.h"
 
+#include <csmon.h>
 #include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -21,6 +22,11 @@ static void PRINTF(2, 3) put_nibbles(struct etm *stm, const char *format, ...)
 void stm_sync(struct etm *stm)
 {
 	put_nibbles(stm, "fffffffffffffffffffff0f003");
+}
+
+void stm_thread(struct etm *stm, int32_t tid)
+{
+	put_nibbles(stm, "140f3%04x6%08x", CSMON_STM_THREAD_CHANNEL, (unsigned int)tid);
 }
 
 void stm_message(struct etm *stm, uint8_t master, uint8_t channel, uint32_t word, uint64_t ticks)

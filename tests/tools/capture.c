@@ -360,6 +360,7 @@ int main(int argc, char **argv)
 	settings_init(&settings);
 	settings.ring = 0;
 	settings.max_stall_ns = 0;
+	settings.messages = false;
 	for (; next < argc && strchr(argv[next], '='); next++) {
 		char *value = argv[next], *key = strsep(&value, "=");
 

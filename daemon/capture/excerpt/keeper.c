@@ -285,7 +285,7 @@ static uint64_t cpus_of(const struct trace_config *config, unsigned int sink)
 	uint64_t cpus = 0;
 
 	for (size_t i = 0; i < config->nr_streams; i++) {
-		if (config->streams[i].sink == sink)
+		if (config->streams[i].sink == sink && stream_has_code(&config->streams[i]))
 			cpus |= CPU_BIT(config->streams[i].cpu);
 	}
 	return cpus;

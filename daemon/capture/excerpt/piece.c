@@ -2,6 +2,7 @@
 #include "capture/excerpt/piece.h"
 
 #include "decode/sample/marks.h"
+#include "decode/stm-intervals.h"
 
 static size_t memory;
 
@@ -9,8 +10,10 @@ static bool can_split(const struct trace_config *config, const struct trace_stre
 {
 	struct etm_config etm;
 
-	if (!marks_name_threads(stream) || framing_is_port(config->sinks[stream->sink].framing))
+	if (framing_is_port(config->sinks[stream->sink].framing))
 		return false;
+	if (!marks_name_threads(stream))
+		return stm_names_threads(stream);
 	etm_config_init(&etm, stream);
 	return !etm.speculates && !etm.q_elements && !etm.exotic;
 }

@@ -54,7 +54,7 @@ void packet_state_update(struct packet_state *state, const struct trace_stream *
 			 const struct packet *packet, const uint8_t *bytes);
 
 enum piece_kind {
-	PIECE_CODE,
+	PIECE_CODE, /* or a thread's software messages, without ->has_code */
 	/* These two are no thread's, and must be kept for the gaps to show. */
 	PIECE_BREAK, /* an overflow, a discard or a bad packet */
 	PIECE_TIME, /* no bytes: ->entry.ticks is the first timestamp after a loss */

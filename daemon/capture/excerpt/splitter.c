@@ -141,10 +141,17 @@ int pieces_by_place(const void *left, const void *right)
 	return order ?: COMPARE(a->position, b->position) ?: COMPARE(a->kind, b->kind);
 }
 
-static void run_streams(struct feed *feed, bool all)
+static void run_streams(struct feed *feed, bool all, bool part_ends)
 {
 	EACH_STREAM(i, feed->capture, feed->origin->chunk->sink)
-	stream_splitter_run(&feed->capture->streams[i], feed->origin, all, &feed->pieces);
+	{
+		struct stream_splitter *stream = &feed->capture->streams[i];
+
+		if (stream_has_code(&feed->capture->layout->config.streams[i]))
+			stream_splitter_run(stream, feed->origin, all, &feed->pieces);
+		else if (part_ends)
+			stream_splitter_run_messages(stream, feed->origin, &feed->pieces);
+	}
 }
 
 static void begin_part(struct feed *feed, const struct chunk *chunk, uint64_t number)
@@ -173,7 +180,7 @@ static void end_part(struct feed *feed)
 {
 	struct split_chunk split = { feed->origin };
 
-	run_streams(feed, true);
+	run_streams(feed, true, true);
 	if (feed->pieces.count)
 		qsort(feed->pieces.pieces, feed->pieces.count, sizeof(struct piece *),
 		      pieces_by_place);
@@ -211,7 +218,8 @@ static bool set_time(struct capture *capture, const struct chunk *chunk, size_t 
 
 	EACH_STREAM(i, capture, chunk->sink)
 	{
-		timed &= capture->streams[i].etm.timestamps;
+		timed &= capture->streams[i].etm.timestamps ||
+			 !stream_has_code(&capture->layout->config.streams[i]);
 		capture->streams[i].ns = chunk->start_ns +
 					 (at ? (uint64_t)((double)span_ns * at / chunk->len) : 0);
 	}
@@ -238,7 +246,7 @@ static void read_bytes(struct feed *feed, const struct chunk *chunk)
 		at += len;
 		explained &= end != FRAMES_MORE && len == FRAME_SIZE;
 		if (end == FRAMES_MORE) {
-			run_streams(feed, !timed);
+			run_streams(feed, !timed, false);
 		} else if (!explained) {
 			add_gap(feed, GAP_WRAP, 0);
 			explained = true;

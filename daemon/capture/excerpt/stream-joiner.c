@@ -150,7 +150,9 @@ void stream_joiner_add(struct stream_joiner *joiner, const struct piece *piece, 
 	bool follows = joiner->synced && joiner->position == piece->position;
 
 	etm_config_init(&writer.etm, writer.stream);
-	if (piece->kind == PIECE_CODE) {
+	if (!stream_has_code(writer.stream)) {
+		put(&writer, piece->bytes, piece->len);
+	} else if (piece->kind == PIECE_CODE) {
 		put_bytes(&writer, piece, follows ? 0 : resume(&writer, piece));
 		if (piece->late_ticks && !continued)
 			put_ticks(&writer, HEADER_TIMESTAMP, piece->late_ticks);

@@ -2,6 +2,7 @@
 #include "capture/excerpt/stream-splitter.h"
 
 #include "decode/sample/marks.h"
+#include "decode/stm-intervals.h"
 #include "decode/walk.h"
 
 /* In a queue this long, a sync interval that names no other thread is not parsed to its end. */
@@ -369,4 +370,35 @@ void stream_splitter_run(struct stream_splitter *splitter, struct origin *origin
 	memmove(queue->data, queue->data + pass.at, queue->len);
 	splitter->position += pass.at;
 	splitter->seen = all ? queue->len : 0;
+}
+
+static uint64_t advance_time(struct stream_splitter *splitter, const struct origin *origin,
+			     uint64_t ticks)
+{
+	uint64_t ns;
+
+	if (ticks && chunk_time(origin->chunk, ticks, &ns))
+		splitter->ns = MAX(splitter->ns, ns);
+	return splitter->ns;
+}
+
+void stream_splitter_run_messages(struct stream_splitter *splitter, struct origin *origin,
+				  struct piece_list *out)
+{
+	struct queue *queue = &splitter->queue;
+	struct stm_interval interval = { 0 };
+
+	while (stm_next_interval(queue->data, queue->len, &interval)) {
+		struct piece header = { .origin = origin,
+					.position = splitter->position + interval.from,
+					.tid = interval.tid,
+					.stream = splitter->number,
+					.len = interval.to - interval.from };
+
+		header.ns = advance_time(splitter, origin, interval.first_ticks);
+		header.end_ns = advance_time(splitter, origin, interval.last_ticks);
+		*APPEND(out->pieces, out->count) = piece_new(&header, queue->data + interval.from);
+	}
+	splitter->position += queue->len;
+	queue->len = 0;
 }

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Cuts one ETMv4 or ETE stream into pieces.  It parses packets, and needs no image. */
+/* Cuts one ETMv4, ETE or STM stream into pieces.  It parses packets, and needs no image. */
 #ifndef CSMON_CAPTURE_EXCERPT_STREAM_SPLITTER_H
 #define CSMON_CAPTURE_EXCERPT_STREAM_SPLITTER_H
 
@@ -36,6 +36,9 @@ void stream_splitter_clear(struct stream_splitter *splitter);
 /* Adds to @out the pieces of the whole sync intervals in the queue, or with @all of every packet. */
 void stream_splitter_run(struct stream_splitter *splitter, struct origin *origin, bool all,
 			 struct piece_list *out);
+/* The same for an STM, once the queue has all of its bytes in @origin. */
+void stream_splitter_run_messages(struct stream_splitter *splitter, struct origin *origin,
+				  struct piece_list *out);
 /* The next bytes do not continue these.  With @timed, the loss ends at the next timestamp. */
 void stream_splitter_break(struct stream_splitter *splitter, bool timed);
 

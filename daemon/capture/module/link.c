@@ -340,7 +340,8 @@ static int put_settings(struct nl_msg *message, const struct source_request *req
 	    nla_put_u32(message, CSMON_A_SWAP, swap) ||
 	    nla_put_u32(message, CSMON_A_TIMESTAMPS, timestamps[request->timestamps]) ||
 	    (cycles && nla_put_u32(message, CSMON_A_TIMESTAMP_CYCLES, cycles)) ||
-	    put_flag(message, CSMON_A_CYCLES, request->cycles))
+	    put_flag(message, CSMON_A_CYCLES, request->cycles) ||
+	    put_flag(message, CSMON_A_MESSAGES, request->messages))
 		return -NLE_NOMEM;
 	return put_flag(message, CSMON_A_SCHED, request->sched);
 }
@@ -419,7 +420,7 @@ bool module_can_strobe(const struct module *module)
 	const struct csmon_unit *units = module_layout_units(module->layout);
 
 	for (size_t i = 0; i < module->layout->nr_units; i++) {
-		if (!CSMON_UNIT_CAN_STROBE(&units[i]))
+		if (!(units[i].flags & CSMON_UNIT_STM) && !CSMON_UNIT_CAN_STROBE(&units[i]))
 			return false;
 	}
 	return true;

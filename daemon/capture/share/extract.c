@@ -4,6 +4,7 @@
 #include "decode/framer.h"
 #include "decode/frames.h"
 #include "decode/sample/marks.h"
+#include "decode/stm-intervals.h"
 
 /* How much may follow a sync point before it names its thread. */
 #define MAX_PROLOGUE (64 * KIB)
@@ -29,7 +30,8 @@ struct extractor {
 bool extractor_can_read(const struct trace_config *config)
 {
 	for (size_t i = 0; i < config->nr_streams; i++) {
-		if (!marks_name_threads(&config->streams[i]))
+		if (!marks_name_threads(&config->streams[i]) &&
+		    !stm_names_threads(&config->streams[i]))
 			return false;
 	}
 	return true;
@@ -113,6 +115,17 @@ static void emit(struct extractor *extractor, const struct extracted_stream *str
 	out->len += to - from;
 }
 
+static void extract_messages(struct extractor *extractor, struct extracted_stream *stream)
+{
+	struct stm_interval interval = { 0 };
+
+	while (stm_next_interval(stream->queue.data, stream->queue.len, &interval)) {
+		if (!extractor->wants || extractor->wants(extractor->context, interval.tid))
+			emit(extractor, stream, interval.from, interval.to);
+	}
+	stream->queue.len = 0;
+}
+
 /* An interval that names no thread may still hold the time of the last branch before it. */
 static void extract_stream(struct extractor *extractor, struct extracted_stream *stream)
 {
@@ -170,8 +183,14 @@ struct chunk *extractor_run(struct extractor *extractor, const struct chunk *chu
 		at += frames_split(&extractor->frames[chunk->sink], bytes + at, chunk->len - at,
 				   &end);
 	for (size_t i = 0; bytes && i < extractor->config->nr_streams; i++) {
-		if (extractor->streams[i].config->sink == chunk->sink)
-			extract_stream(extractor, &extractor->streams[i]);
+		struct extracted_stream *stream = &extractor->streams[i];
+
+		if (stream->config->sink != chunk->sink)
+			continue;
+		if (stream_has_code(stream->config))
+			extract_stream(extractor, stream);
+		else
+			extract_messages(extractor, stream);
 	}
 	framer_flush(&extractor->framer);
 	made = chunk_new(out->len);

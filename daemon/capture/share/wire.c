@@ -112,6 +112,9 @@ static int receive_bytes(int fd, void *bytes, size_t len)
 
 static bool is_valid_stream(const struct trace_stream *stream)
 {
+	if (stream->protocol == PROTOCOL_STM)
+		return stream->core == CORE_V8A && stream->tid_field == TID_CHANNEL &&
+		       stream->cpu == -1;
 	return stream->protocol <= PROTOCOL_ETE && stream->core == CORE_V8A &&
 	       stream->tid_field < TID_FIELDS && stream->cpu >= 0 && stream->cpu < LIMIT_CPUS;
 }

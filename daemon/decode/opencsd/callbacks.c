@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: MIT
 #include "decode/opencsd/callbacks.h"
 
+#include <csmon.h>
+
 /* Old versions can search for an exception's address in the wrong direction, without end. */
 #define FETCH_MAX (256 * KIB)
 
@@ -216,6 +218,30 @@ static void report_message(struct walk *walk, const struct event *message, uint6
 	walk->counts.messages++;
 }
 
+/* Gives a message from the module's STM its thread.  False if it is not to be reported. */
+static bool attribute_message(struct walk *walk, struct event *message, uint64_t ticks)
+{
+	const struct decoder_options *options = &walk->setting->options;
+	struct session *session = &walk->cursor.opencsd->session;
+	uint64_t ns;
+
+	/* These two follow each sync point, and no program wrote them. */
+	if (message->type == MESSAGE_FREQUENCY)
+		return false;
+	if (message->type == MESSAGE_DATA && message->channel == CSMON_STM_THREAD_CHANNEL) {
+		session->writer = MAX((int32_t)message->value, 0);
+		return false;
+	}
+	message->writer = session->writer;
+	if (options->selects && message->marked) {
+		if (!message->stamped || !chunk_time(walk->chunk, ticks, &ns))
+			ns = walk->chunk->end_ns;
+		session->unselected = !options->selects(options->context,
+							session->writer ?: TID_UNKNOWN, ns);
+	}
+	return !session->unselected;
+}
+
 static void report_stm(struct walk *walk, const ocsd_generic_trace_elem *element)
 {
 	const ocsd_swt_info_t *info = &element->sw_trace_info;
@@ -233,7 +259,10 @@ static void report_stm(struct walk *walk, const ocsd_generic_trace_elem *element
 	message.has_master = message.has_channel = info->swt_id_valid && !info->swt_global_err;
 	message.marked = info->swt_marker_packet;
 	message.stamped = info->swt_has_timestamp;
-	report_message(walk, &message, element->timestamp);
+	walk->overflows += info->swt_global_err || info->swt_master_err;
+	if (walk->stream->config.tid_field != TID_CHANNEL ||
+	    attribute_message(walk, &message, element->timestamp))
+		report_message(walk, &message, element->timestamp);
 }
 
 #if OCSD_VER_NUM >= OPENCSD_VERSION(1, 7, 1)

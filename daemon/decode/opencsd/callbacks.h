@@ -21,6 +21,8 @@ struct session {
 	struct workarounds workarounds;
 	uint32_t fetched; /* bytes of code since the last element */
 	uint32_t queued; /* packets since the last element */
+	int32_t writer; /* the thread that an STM has last named, or 0 */
+	bool unselected; /* its latest message is not wanted */
 
 	/* Held back until it is known whether an exception follows from the same packet. */
 	ocsd_trc_index_t held_index;

@@ -183,7 +183,8 @@ static bool is_all_watched(const struct stream *stream, const struct slice *slic
 {
 	const struct allowance *allowance = &slice->allowance;
 
-	return allowance->is_watched && !marks_name_threads(&stream->config) &&
+	return allowance->is_watched && stream_has_code(&stream->config) &&
+	       !marks_name_threads(&stream->config) &&
 	       allowance->is_watched(allowance->context, slice->chunk->tid ?: TID_UNKNOWN,
 				     slice->chunk->end_ns);
 }

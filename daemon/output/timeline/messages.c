@@ -6,10 +6,11 @@
 /* Further channels share their source's own track. */
 #define MAX_TRACKS 256
 
-#define NO_CHANNEL UINT32_MAX
+#define STREAM_SHIFT 48
+#define NO_CHANNEL (((uint64_t)1 << STREAM_SHIFT) - 1)
 
 struct message_track {
-	uint64_t key; /* the stream, and then master and channel, or NO_CHANNEL */
+	uint64_t key; /* the stream, and then thread or master, and channel; or NO_CHANNEL */
 	uint32_t number;
 	UT_hash_handle hh;
 };
@@ -22,6 +23,9 @@ static char *track_name(const struct trace_stream *stream, const struct event *e
 		return xasprintf("Messages of CPU %d", stream->cpu);
 	if (whole)
 		return xasprintf("%s %#x", protocol, stream->trace_id);
+	if (event->writer)
+		return xasprintf("Messages of thread %d, channel 0x%02x", event->writer,
+				 event->channel);
 	if (!event->has_master)
 		return xasprintf("%s %#x, channel 0x%02x", protocol, stream->trace_id,
 				 event->channel);
@@ -40,8 +44,9 @@ static struct message_track *find_track(const struct message_tracks *tracks, uin
 static uint32_t track_of(struct message_tracks *tracks, const struct message *message)
 {
 	const struct event *event = message->event;
-	uint64_t source = (uint64_t)message->stream << 32 | NO_CHANNEL;
-	uint64_t key = source - NO_CHANNEL + ((uint32_t)event->master << 16 | event->channel);
+	uint64_t source = (uint64_t)message->stream << STREAM_SHIFT | NO_CHANNEL;
+	uint64_t origin = event->writer ? UINT16_MAX + (uint64_t)event->writer : event->master;
+	uint64_t key = source - NO_CHANNEL + (origin << 16 | event->channel);
 	struct message_track *track = event->has_channel ? find_track(tracks, key) : NULL;
 	CLEANUP(free) char *name = NULL;
 
