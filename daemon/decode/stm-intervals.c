@@ -21,7 +21,7 @@ enum {
 #define VERSION_GRAY 4
 
 /* For each length of opcode, by its last nibble: the nibbles of payload, or -1 if it is none. */
-static const int8_t payload_sizes[3][16] = {
+static const int16_t payload_sizes[3][16] = {
 	{ 0, 2, 2, 2, 2, 4, 8, 16, 2, 4, 8, 16, 1, 1, 0, -1 },
 	{ -1, -1, 2, 4, 2, 4, 8, 16, 2, 4, 8, 16, 1, 1, 0, -1 },
 	{ 1, -1, -1, -1, -1, -1, 2, 2, 8, -1, -1, -1, -1, -1, -1, -1 },
