@@ -356,7 +356,7 @@ static bool resume(struct stack *stack, const struct step *step)
 	if (step->program_start) {
 		stack->newborn = true;
 		start_afresh(stack, step);
-	} else if (stack->vectored || step->entry) {
+	} else if (stack->vectored || (step->entry && !stack->doubted)) {
 		struct frame *frame = frames_add(stack, step);
 
 		frame->interrupt = true;
@@ -386,7 +386,7 @@ static void leave_kernel(struct stack *stack)
 	frames_pop_to(stack, entry + 1, false);
 	return_from_interrupt(stack, entry);
 	stack->suspended = true;
-	stack->vectored = false;
+	stack->vectored = stack->doubted = false;
 }
 
 void arrive(struct stack *stack, const struct step *step)

@@ -12,6 +12,7 @@ void stack_doubt(struct stack *stack, uint64_t from_ns, uint64_t until_ns)
 		stack->frames[i].known_until_ns = MAX(stack->frames[i].known_until_ns, from_ns);
 	frames_abandon_parked(stack, MAX(from_ns, stack->now.ns));
 	frames_doubt(stack, 0, until_ns);
+	stack->doubted = true;
 }
 
 static void drop_frames(struct stack *stack)
@@ -67,6 +68,7 @@ static void take_exception(struct stack *stack, const struct step *step)
 	 */
 	if (!stack->suspended) {
 		stack->resume_address = step->address;
+		stack->doubted = false;
 		if (stack->depth && stack->pending.branch == BRANCH_RETURN &&
 		    top(stack)->return_address == step->address && return_to(stack, step->address))
 			stack->pending.branch = BRANCH_NONE;
@@ -86,7 +88,7 @@ static void leave_exception(struct stack *stack)
 	}
 	return_from_interrupt(stack, i - 1);
 	stack->suspended = true;
-	stack->vectored = false;
+	stack->vectored = stack->doubted = false;
 }
 
 static void run_code(struct stack *stack, const struct step *step)

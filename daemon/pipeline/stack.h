@@ -109,6 +109,7 @@ struct stack {
 	struct pending pending;
 	bool suspended; /* by an exception, which should return to @resume_address */
 	bool vectored; /* and its handler is traced */
+	bool doubted; /* it may have run unseen since that exception */
 	uint64_t resume_address;
 };
 

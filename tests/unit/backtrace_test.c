@@ -122,6 +122,13 @@ static void a_gap_that_could_hide_another_caller_is_not_joined(void **state)
 			 "? a+12 ~b+12");
 }
 
+static void a_function_that_begins_after_a_gap_is_no_signal_handler(void **state)
+{
+	assert_backtrace(
+		"t7 @0 a+8:c b+0:n !b+4 @10 ..15 15..90~2 gap t7 @20 on c+0:r b+40:r a+12:n !a+16 @30",
+		"? a+16");
+}
+
 static void a_stack_from_before_a_last_gap_is_outdated(void **state)
 {
 	assert_backtrace("t7 @0 a+8:c b+0:n @10 gap", "? a+8 b+0 outdated");
@@ -156,6 +163,7 @@ int main(void)
 		cmocka_unit_test(stacks_are_joined_across_a_short_gap),
 		cmocka_unit_test(stacks_that_do_not_match_are_not_joined),
 		cmocka_unit_test(a_gap_that_could_hide_another_caller_is_not_joined),
+		cmocka_unit_test(a_function_that_begins_after_a_gap_is_no_signal_handler),
 		cmocka_unit_test(a_stack_from_before_a_last_gap_is_outdated),
 		cmocka_unit_test(an_exception_in_flight_has_its_throw),
 		cmocka_unit_test(a_throw_that_a_gap_could_hide_is_unknown),
