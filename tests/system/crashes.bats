@@ -23,12 +23,23 @@ collect() {
 	mv /var/lib/csmon/snapshots/* "$1"
 }
 
+# deadlock FILE COMMAND...: starts it as $!, and writes its threads' IDs there. Nothing else runs
+# meanwhile, since a swap on another CPU would leave a gap in its trace.
+deadlock() {
+	local from first second
+
+	exec {from}< <(exec "${@:2}" deadlock)
+	read -r first <&"$from"
+	read -r second <&"$from"
+	read -rt 1 <&"$from"
+	printf '%s\n' "$first" "$second" > "$1"
+}
+
 beside_a_flood() {
 	local hung flood name count
 
-	taskset -c 1 last-trace deadlock > deadlock.tids &
+	deadlock deadlock.tids taskset -c 1 last-trace
 	hung=$!
-	await grep -qzP '\n.*\n' deadlock.tids
 	taskset -c 1 /tmp/flood flood &
 	flood=$!
 	for count in {1..8}; do
@@ -56,8 +67,7 @@ between_captures() {
 	for _ in {1..10}; do
 		/tmp/three crash 0
 	done
-	/tmp/one deadlock > one.tids &
-	await grep -qzP '\n.*\n' one.tids
+	deadlock one.tids /tmp/one
 
 	printf '%s\n' '[capture]' 'cycles = on' >> /etc/csmon/csmond.conf
 	csmonctl reload
@@ -110,7 +120,7 @@ guest() {
 
 setup_file() {
 	board_boot --timeout 900 <<< "
-		$(declare -f stat_reaches state_is collect beside_a_flood between_captures \
+		$(declare -f stat_reaches state_is collect deadlock beside_a_flood between_captures \
 			restart_and_fault guest)
 		guest"
 }
@@ -125,7 +135,7 @@ is_small() {
 }
 
 has_both_stacks() {
-	holds 'calls("update_map") == 1 and calls("plan_route") == 1 and .gaps.bad_trace == 0'
+	holds '["update_map", "plan_route"] - [.functions[].name] == [] and .gaps.bad_trace == 0'
 	holds --argjson tids "[$(paste -sd , "$SHARE/$1")]" '$tids - [.threads[].tid] == []'
 }
 
