@@ -88,6 +88,14 @@ make_root_disk() {
 	rm -rf "$root"
 }
 
+# QEMU's arm64 machine takes no table from a file, but Linux takes one from its initial RAM disk.
+add_acpi_table() {
+	install_missing_packages acpica-tools
+	mkdir -p "$1/kernel/firmware/acpi"
+	cpp -P -nostdinc -undef -x c "$BOARD/trees/$board.asl" > "$scratch/board.asl"
+	quietly "$TOP/build/iasl.log" iasl -we -p "$1/kernel/firmware/acpi/ssdt" "$scratch/board.asl"
+}
+
 make_initrd() {
 	local dir=$scratch/initrd file order=10
 
@@ -97,17 +105,24 @@ make_initrd() {
 	for file in $(with_dependencies "${BOOT_MODULES[@]}"); do
 		copy_module "$file" "$dir/modules/$((order++)).ko"
 	done
+	[ -z "$uefi" ] || add_acpi_table "$dir"
 	(cd "$dir" && find . | cpio --quiet -o -H newc -R 0:0) > "$scratch/initrd.cpio"
 }
 
 make_device_tree() {
-	local shipped=$scratch/shipped.dtb
+	local source=$BOARD/trees/$board${static_links:+-static}.dts shipped=$scratch/shipped.dtb dir
 
 	if [ -n "$dtb" ]; then
 		cp "$dtb" "$scratch/board.dtb"
 		return
 	fi
-	"$TOP/dts/compile" "$BOARD/trees/$board${static_links:+-static}.dts" "$shipped"
+	if [ "$board" = db410c ]; then
+		dir=$(part_kernel "$DEFAULT_KERNEL")
+		"$BOARD/trees/graft-coresight" "$source" \
+			"$dir"/tree/usr/lib/linux-image-*/qcom/apq8016-sbc.dtb > "$scratch/grafted.dts"
+		source=$scratch/grafted.dts
+	fi
+	"$TOP/dts/compile" "$source" "$shipped"
 	if [ "$overlay" = none ]; then
 		mv "$shipped" "$scratch/board.dtb"
 	else
@@ -119,7 +134,7 @@ make_device_tree() {
 make_images() {
 	mkdir -p "$TOP/build" "$scratch/empty"
 	find -H "$module_dir" -name '*.ko' -o -name '*.ko.xz' > "$scratch/module-files"
-	make_device_tree
+	[ -n "$uefi" ] || make_device_tree
 	make_root_disk
 	make_initrd
 	make_disk "${share:-$scratch/empty}" "$scratch/share.img"

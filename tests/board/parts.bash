@@ -60,9 +60,11 @@ quietly() {
 	die "$1 failed; all its output is in $log"
 }
 
+# install_missing_packages [PACKAGE]...
+# shellcheck disable=SC2120
 install_missing_packages() (
 	lock "$CACHE/packages"
-	"$TOP/tests/install-packages"
+	"$TOP/tests/install-packages" "$@"
 )
 
 # cached NAME INPUTS BUILDER ARGUMENT...: runs "BUILDER DIR ARGUMENT..." once, and prints DIR.
@@ -133,6 +135,19 @@ part_qemu() {
 
 	dir=$(cached qemu "$(cat "$BOARD"/qemu/{,unit/}*.*) ${QEMU_OPTIONS[*]}" build_qemu)
 	echo "$dir/qemu-system-aarch64"
+}
+
+build_uefi() {
+	unpack "$1/root" "$GUEST_RELEASE" "$HOST_ARCH" alone qemu-efi-aarch64
+	cp "$1/root/usr/share/qemu-efi-aarch64/QEMU_EFI.fd" "$1"
+	rm -rf "$1/root"
+}
+
+part_uefi() {
+	local dir
+
+	dir=$(cached uefi "$GUEST_RELEASE $(unpackers)" build_uefi)
+	echo "$dir/QEMU_EFI.fd"
 }
 
 build_sysroot() {

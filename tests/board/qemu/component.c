@@ -145,6 +145,29 @@ void cs_component_map(struct cs_component *c, uint32_t base)
 	memory_region_add_subregion(get_system_memory(), CS_WINDOW + base, &c->registers);
 }
 
+static bool stub_read(struct cs_component *c, unsigned int offset, uint64_t *value)
+{
+	return false;
+}
+
+static bool stub_write(struct cs_component *c, unsigned int offset, uint64_t value,
+		       unsigned int size)
+{
+	return false;
+}
+
+/* It has only the management registers, so a driver that programs it fails the run. */
+void cs_stub_init(const struct cs_stub_spec *spec)
+{
+	static const struct cs_ops ops = { stub_read, stub_write };
+	struct cs_component *c = g_new0(struct cs_component, 1);
+
+	cs_component_init(c, &ops, "stub", spec->base);
+	c->part = spec->part;
+	c->has_lock = c->locked = true;
+	cs_component_map(c, spec->base);
+}
+
 static uint64_t hole_read(void *opaque, hwaddr offset, unsigned int size)
 {
 	cs_violation(NULL, "access to %#x, where there is no component", (unsigned int)offset);

@@ -84,6 +84,13 @@ struct cs_link_spec {
 	struct {
 		uint32_t base, size;
 	} stimulus;
+	/* It has no registers, so @base only names it. */
+	bool is_static;
+};
+
+/* A component that is on no trace path here, but that the AMBA bus identifies at boot. */
+struct cs_stub_spec {
+	uint32_t base, part;
 };
 
 enum cs_arch { CS_NO_UNIT, CS_ETM_4_0, CS_ETM_4_2, CS_ETE };
@@ -126,6 +133,7 @@ struct cs_soc {
 	struct cs_smmu_spec smmu;
 	struct cs_cpu_spec cpus[CS_MAX_CPUS];
 	struct cs_link_spec links[14];
+	struct cs_stub_spec stubs[12];
 };
 
 /* socs.c */
@@ -138,6 +146,7 @@ void cs_component_map(struct cs_component *c, uint32_t base);
 uint64_t cs_component_read(void *component, hwaddr offset, unsigned int size);
 void cs_component_write(void *component, hwaddr offset, uint64_t value, unsigned int size);
 void cs_window_init(void);
+void cs_stub_init(const struct cs_stub_spec *spec);
 
 /* bus.c */
 void cs_bus_init(void);

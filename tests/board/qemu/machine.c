@@ -39,12 +39,14 @@ static bool is_coresight(const void *fdt, int node)
 	return false;
 }
 
-/* The tree gives the real SoC's addresses, in two cells, on whichever bus. */
+/* The tree gives the real SoC's addresses. A bus with one cell for them has "ranges" do this. */
 static void move_into_window(void *fdt, int node)
 {
 	int len;
 	fdt32_t *reg = fdt_getprop_w(fdt, node, "reg", &len);
 
+	if (fdt_address_cells(fdt, fdt_parent_offset(fdt, node)) != 2)
+		return;
 	for (int i = 0; reg && i + 1 < len / 4; i += 4)
 		stq_be_p(reg + i, ldq_be_p(reg + i) + CS_WINDOW);
 }
@@ -85,7 +87,7 @@ static struct cs_component *new_link(const struct cs_machine *m, const struct cs
 	if (spec->kind == CS_STM)
 		return cs_stm_new(spec);
 	if (spec->kind != CS_TPIU)
-		return cs_link_new(spec, m->soc->soc600, m->static_links);
+		return cs_link_new(spec, m->soc->soc600, m->static_links || spec->is_static);
 	/* A static replicator could not shut it out. It comes last, so the list ends there. */
 	return m->static_links ? NULL : cs_tpiu_new(spec, m->soc);
 }
@@ -160,6 +162,8 @@ static void coresight_realize(DeviceState *device, Error **errp)
 	if (m->soc->smmu.base)
 		cs_smmu_init(&m->soc->smmu, gic_input(SMMU_SPI));
 	add_links(m);
+	for (const struct cs_stub_spec *stub = m->soc->stubs; stub->base; stub++)
+		cs_stub_init(stub);
 	for (; cores < CS_MAX_CPUS && m->soc->cpus[cores].core; cores++)
 		if (!add_core(m, cores, errp))
 			return;

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-or-later
 /*
- * How each SoC is wired, after its vendor's kernel and Linux's Juno trees. Nothing here comes
- * from dts/, so that an overlay that is wrong gives no trace.
+ * How each SoC is wired, after its vendor's kernel or firmware, or Linux's tree for it. Nothing
+ * here comes from dts/, so that an overlay that is wrong gives no trace.
  *
  * No source says what a cluster's funnel does when the cluster is off, or why NVIDIA's driver and
  * coresight-trace keep to bursts of four beats on Nano and TX2. These take the worst reading.
@@ -15,7 +15,10 @@ static const struct cs_core a57 = { 0x411fd071, CS_ETM_4_0, 0x95e, 110 };
 static const struct cs_core a72 = { 0x410fd080, CS_ETM_4_0, 0x95a, 110 };
 static const struct cs_core a78ae = { 0x410fd421, CS_ETM_4_2, 0xd42, .can_stall = true };
 static const struct cs_core denver = { 0x4e0f0030, CS_NO_UNIT };
+static const struct cs_core n1 = { 0x414fd0c1, CS_ETM_4_2, 0xd0c };
 static const struct cs_core v3ae = { 0x410fd830, CS_ETE, 0xd83 };
+
+enum { PART_CTI = 0x906, PART_A53_CTI = 0x9a8, PART_A53_DEBUG = 0xd03 };
 
 /* clang-format off */
 static const struct cs_soc socs[] = {
@@ -124,6 +127,64 @@ static const struct cs_soc socs[] = {
 			{ CS_REPLICATOR, 0x20120000, { { 0x20030000 }, { 0x20070000 } } },
 			{ CS_ETR,        0x20070000 },
 			{ CS_TPIU,       0x20030000 },
+		},
+	},
+	{
+		/* Its clocks are the RPM's QDSS and QDSS_A. */
+		.name = "db410c",
+		.tpiu_stalls = true,
+		.max_burst = 16,
+		.clocks = { [CS_APB_CLOCK] = 8, [CS_ATB_CLOCK] = 9 },
+		.cpus = {
+			{ &a53, 0x85c000, { 0x841000, 0 } },
+			{ &a53, 0x85d000, { 0x841000, 1 } },
+			{ &a53, 0x85e000, { 0x841000, 2 } },
+			{ &a53, 0x85f000, { 0x841000, 3 } },
+		},
+		.links = {
+			{ CS_FUNNEL,     0x841000, { { 0x821000, 4 } } },
+			{ CS_STM,        0x802000, { { 0x821000, 7 } },
+			  .stimulus = { 0x9280000, 0x180000 } },
+			{ CS_FUNNEL,     0x821000, { { 0x825000 } } },
+			{ CS_ETF,        0x825000, { { 0x824000 } } },
+			{ CS_REPLICATOR, 0x824000, { { 0x826000 }, { 0x820000 } } },
+			{ CS_ETR,        0x826000 },
+			{ CS_TPIU,       0x820000 },
+		},
+		.stubs = {
+			{ 0x810000, PART_CTI },
+			{ 0x811000, PART_CTI },
+			{ 0x850000, PART_A53_DEBUG },
+			{ 0x852000, PART_A53_DEBUG },
+			{ 0x854000, PART_A53_DEBUG },
+			{ 0x856000, PART_A53_DEBUG },
+			{ 0x858000, PART_A53_CTI },
+			{ 0x859000, PART_A53_CTI },
+			{ 0x85a000, PART_A53_CTI },
+			{ 0x85b000, PART_A53_CTI },
+		},
+	},
+	{
+		/* The real addresses are 0x400000000 higher. */
+		.name = "n1sdp",
+		.tpiu_stalls = true,
+		.max_burst = 16,
+		.cpus = {
+			{ &n1, 0x2040000, { 1, 0 } },
+			{ &n1, 0x2140000, { 1, 1 } },
+			{ &n1, 0x3040000, { 2, 0 } },
+			{ &n1, 0x3140000, { 2, 1 } },
+		},
+		.links = {
+			{ CS_FUNNEL,     1,        { { 0x410000 } }, .is_static = true },
+			{ CS_FUNNEL,     2,        { { 0x420000 } }, .is_static = true },
+			{ CS_ETF,        0x410000, { { 0x0b0000, 0 } } },
+			{ CS_ETF,        0x420000, { { 0x0b0000, 1 } } },
+			{ CS_FUNNEL,     0x0b0000, { { 0x0a0000, 0 } } },
+			{ CS_FUNNEL,     0x0a0000, { { 0x110000 } } },
+			{ CS_REPLICATOR, 0x110000, { { 0x130000 }, { 0x120000 } } },
+			{ CS_ETR,        0x120000 },
+			{ CS_TPIU,       0x130000 },
 		},
 	},
 };
