@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* The perf source on rings that are plain memory, for the losses that the board seldom shows. */
+#include <errno.h>
 #include <setjmp.h>
 #include <stdarg.h>
 #include <string.h>
@@ -179,6 +180,27 @@ static void changed_trace_id_ends_the_capture(void **state)
 	assert_true(perf_queue_gather(&queue, &pcpus[1]) < 0);
 }
 
+static void a_move_between_start_and_stop_is_a_gap(void **state)
+{
+	queue.has_points = true;
+	emit(0, PERF_RECORD_ITRACE_START, WORDS(7ull << 32 | 7, 200));
+	emit(1, PERF_RECORD_ITRACE_START, WORDS(8ull << 32 | 7, 210));
+	emit(0, PERF_RECORD_ITRACE_START, WORDS(7ull << 32 | 7, 220));
+	deliver(300);
+	expect(0, 300, NO_GAP);
+	emit(1, PERF_RECORD_ITRACE_START, WORDS(7ull << 32 | 7, 310));
+	deliver(400);
+	expect(0, 400, GAP_SINK_STOP);
+}
+
+static void a_fork_between_start_and_stop_is_a_gap(void **state)
+{
+	queue.has_points = true;
+	emit(0, PERF_RECORD_FORK, WORDS(7ull << 32 | 7, 7ull << 32 | 8, 200, 200));
+	deliver(300);
+	expect(0, 300, GAP_SINK_STOP);
+}
+
 static void perf_filters_are_given_by_address(void **state)
 {
 	struct source_request request = {
@@ -196,6 +218,8 @@ static void perf_filters_are_given_by_address(void **state)
 	request.nr_ranges = 0;
 	assert_int_equal(perf_pmu_filter(&request, &points), 0);
 	assert_string_equal(points, "start 0x10,stop 0x20");
+	request.start.start = 0;
+	assert_int_equal(perf_pmu_filter(&request, &points), -ENOTSUP);
 }
 
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
@@ -213,6 +237,8 @@ int main(void)
 		TEST(unrecorded_run_of_one_thread_is_no_gap),
 		TEST(unrecorded_run_of_threads_on_one_cpu_is_no_gap),
 		TEST(changed_trace_id_ends_the_capture),
+		TEST(a_move_between_start_and_stop_is_a_gap),
+		TEST(a_fork_between_start_and_stop_is_a_gap),
 		cmocka_unit_test(perf_filters_are_given_by_address),
 	};
 

@@ -161,6 +161,10 @@ int perf_pmu_filter(const struct source_request *request, char **text)
 	if (request->nr_ranges && (request->start.start || request->stop.start))
 		return fail(ENOTSUP, "the perf source cannot combine capture.start or .stop with "
 				     "capture.object or .range; drop one, or use the module");
+	/* Linux's driver begins in the stopped state, whatever the filters are. */
+	if (request->stop.start && !request->start.start)
+		return fail(ENOTSUP, "the perf source traces nothing until capture.start; set that "
+				     "too, such as to main, or use the module");
 	*text = xstrdup("");
 	for (size_t i = 0; i < request->nr_ranges; i++)
 		add_filter(text, "filter", ranges[i].start, ranges[i].end - ranges[i].start);

@@ -157,6 +157,39 @@ static int gather_run(struct perf_queue *queue, struct perf_cpu *pcpu, struct pe
 	return 0;
 }
 
+/*
+ * Linux keeps the state of the start and stop filters in each event, and a thread has one for each
+ * CPU.  So a thread that moves leaves its state behind.  A new one copies or shares another's.
+ */
+static void lose_points(struct perf_queue *queue, const struct perf_cpu *pcpu, uint64_t time_ns)
+{
+	add_entry(queue, pcpu->unit->stream.sink, GAP_SINK_STOP, time_ns);
+	if (!queue->warned_of_points)
+		log_warning(
+			"a thread was created or changed CPU, after which the perf source cannot "
+			"tell whether it is between start and stop; each time is a sink_stop "
+			"gap, so pin the threads, or use capture.range or the module");
+	queue->warned_of_points = true;
+}
+
+/* Also true if another thread had its slot, since a move could then go unseen. */
+static bool has_moved(struct perf_queue *queue, int32_t tid, int cpu)
+{
+	struct last_run *last = &queue->last_runs[(uint32_t)tid % PERF_THREAD_SLOTS];
+	bool moved = last->tid && (last->tid != tid || last->cpu != cpu);
+
+	*last = (struct last_run){ tid, cpu };
+	return moved;
+}
+
+/* A child may take over a running event. */
+static void gather_fork(struct perf_queue *queue, const struct perf_cpu *pcpu, uint64_t time_ns)
+{
+	queue->several_threads = true;
+	if (queue->has_points)
+		lose_points(queue, pcpu, time_ns);
+}
+
 static void gather_start(struct perf_queue *queue, struct perf_cpu *pcpu,
 			 struct perf_record *record)
 {
@@ -165,6 +198,8 @@ static void gather_start(struct perf_queue *queue, struct perf_cpu *pcpu,
 
 	fields_skip(&record->body, sizeof(uint32_t)); /* the process */
 	tid = (int32_t)fields_u32(&record->body);
+	if (queue->has_points && has_moved(queue, tid, pcpu->unit->stream.cpu))
+		lose_points(queue, pcpu, record->time_ns);
 	queue->first_tid = queue->first_tid ?: tid;
 	queue->several_threads |= !pcpu->kind->to_tasks || tid != queue->first_tid;
 	pcpu->started_ns = pcpu->started_ns ?: record->time_ns;
@@ -202,9 +237,8 @@ int perf_queue_gather(struct perf_queue *queue, struct perf_cpu *pcpu)
 			err = check_hw_id(pcpu->unit, &record);
 		else if (record.type == PERF_RECORD_ITRACE_START)
 			gather_start(queue, pcpu, &record);
-		else if (record.type ==
-			 PERF_RECORD_FORK) /* a child may take over a running event */
-			queue->several_threads = true;
+		else if (record.type == PERF_RECORD_FORK)
+			gather_fork(queue, pcpu, record.time_ns);
 		else if (record.type == PERF_RECORD_LOST)
 			pcpu->lost_records = queue->several_threads = true;
 	}

@@ -22,11 +22,14 @@ struct perf_sink {
 	int last_cpu;
 };
 
-/* Starts as zeros after @sinks and @has_clock. */
+#define PERF_THREAD_SLOTS 1024
+
+/* Starts as zeros after @sinks, @has_clock and @has_points. */
 struct perf_queue {
 	struct perf_sink *sinks;
 	size_t nr_sinks;
 	bool has_clock; /* timestamps are the CPU's virtual counter */
+	bool has_points; /* the events have a start filter, and perhaps a stop */
 	struct clock_reading {
 		uint64_t ns, ticks;
 	} older, newer;
@@ -39,6 +42,12 @@ struct perf_queue {
 	int refused_cpu;
 	int32_t first_tid; /* to start an event */
 	bool several_threads; /* may have been traced */
+	/* With ->has_points: where each thread last ran, by its ID modulo the size. */
+	struct last_run {
+		int32_t tid;
+		int cpu;
+	} last_runs[PERF_THREAD_SLOTS];
+	bool warned_of_points;
 };
 
 /* The most by which the clock of its chunks can be off. */

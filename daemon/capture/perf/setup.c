@@ -73,6 +73,7 @@ static int choose_kind(struct perf_source *perf, const struct source_request *re
 	err = request->cgroup ? open_cgroup(kind, request->cgroup) : 0;
 	err = err ?: perf_pmu_filter(request, &perf->filter);
 	err = err ?: perf_pmu_configure(PERF_PMU_DIR, request, &perf->units, &config);
+	perf->queue.has_points = request->start.start;
 	kind->filter = perf->filter;
 	kind->attr = (struct perf_event_attr){
 		.type = type,

@@ -84,6 +84,27 @@ static void keep_on_traced_cpus(const struct run *run)
 			 CPU_COUNT(&traced), CPU_COUNT(&allowed));
 }
 
+/* Under the perf source, a thread that changes CPU forgets that it has passed the start. */
+static void keep_on_one_cpu(const struct run *run)
+{
+	const struct session *session = run->session;
+	int cpu = sched_getcpu();
+	cpu_set_t cpus;
+
+	if (!is_about_command(run) || !*session->settings.start ||
+	    strcmp(session->source->name, "perf") != 0 ||
+	    sched_getaffinity(session->command, sizeof(cpus), &cpus) || CPU_COUNT(&cpus) < 2)
+		return;
+	while (cpu < 0 || !CPU_ISSET(cpu, &cpus))
+		cpu = (cpu + 1) % CPU_SETSIZE;
+	CPU_ZERO(&cpus);
+	CPU_SET(cpu, &cpus);
+	if (!sched_setaffinity(session->command, sizeof(cpus), &cpus))
+		log_info("%s runs on CPU %d alone, since the perf source keeps start and stop for "
+			 "each CPU",
+			 run->command_name, cpu);
+}
+
 void run_init(struct run *run)
 {
 	*run = (struct run){ .command_status = -1, .wake_fd = -1, .signals = -1 };
@@ -109,8 +130,10 @@ int run_open(struct run *run, const struct capture_settings *settings, char **ar
 	run->command_name = argv ? text_printable(argv[0]) : NULL;
 	err = argv ? family_open(&run->family) : 0;
 	err = err ?: session_open_by(borrow_source, &run->borrowing, settings, argv, &run->session);
-	if (!err)
+	if (!err) {
 		keep_on_traced_cpus(run);
+		keep_on_one_cpu(run);
+	}
 	/* The command has been forked, so it inherits none of these. */
 	signal(SIGXFSZ, SIG_IGN);
 	setpriority(PRIO_PROCESS, 0, READER_NICENESS);
