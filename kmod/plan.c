@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
+#include <linux/acpi.h>
 #include <linux/pid_namespace.h>
 #include <linux/sizes.h>
 #include <linux/slab.h>
@@ -58,6 +59,9 @@ static int check_machine(const struct csmon_capture *capture, struct csmon_probl
 	csmon_for_each_part(&capture->topology, part, i)
 		if (csmon_part_is_unit(part))
 			return 0;
+	if (!acpi_disabled)
+		return csmon_error_set(error, CSMON_CAUSE_UNSUPPORTED, NULL,
+				       "the module needs a device tree, and this machine has ACPI");
 	return csmon_error_set(error, CSMON_CAUSE_NO_HARDWARE, NULL,
 			       "the device tree describes no ETMv4 or ETE trace unit");
 }

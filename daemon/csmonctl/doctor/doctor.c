@@ -7,6 +7,7 @@
 
 #include "util/file.h"
 #include "util/parse.h"
+#include "capture/perf/cpu.h"
 #include "csmonctl/client.h"
 #include "csmonctl/cost/cost.h"
 #include "csmonctl/csmonctl.h"
@@ -213,10 +214,21 @@ void diagnosis_add_fault(struct diagnosis *diagnosis, const struct csmon_problem
 			add_problem(diagnosis, &diagnosis->cpus[n].finding, problem);
 }
 
+static void add_loop_failure(const struct diagnosis *diagnosis, struct finding *finding, int err)
+{
+	if (diagnosis->has_slept)
+		finding_set(finding, STAGE_IDLE, -1, failure(), IDLE_FIX);
+	else if (diagnosis->has_acpi)
+		finding_set(finding, STAGE_KERNEL, -1, failure(), err == -ENODEV ? ACPI_FIX : NULL);
+	else
+		finding_set(finding, STAGE_DECODE, -1, failure(), NULL);
+}
+
 /* This is also where a TRBE first has to write anything. */
 static void check_loop(struct diagnosis *diagnosis, const cpu_set_t *allowed, bool sleeps)
 {
-	struct loop loop = { .source = SOURCE_MODULE, .sleeps = sleeps };
+	struct loop loop = { .source = diagnosis->has_acpi ? SOURCE_PERF : SOURCE_MODULE,
+			     .sleeps = sleeps };
 	int err;
 
 	for (int n = 0; n < LIMIT_CPUS; n++) {
@@ -232,8 +244,7 @@ static void check_loop(struct diagnosis *diagnosis, const cpu_set_t *allowed, bo
 	diagnosis->power_losses = loop.power_losses;
 	for (int n = 0; n < LIMIT_CPUS; n++) {
 		if (is_healthy(&diagnosis->cpus[n]) && err)
-			finding_set(&diagnosis->cpus[n].finding, sleeps ? STAGE_IDLE : STAGE_DECODE,
-				    -1, failure(), sleeps ? IDLE_FIX : NULL);
+			add_loop_failure(diagnosis, &diagnosis->cpus[n].finding, err);
 		else if (is_healthy(&diagnosis->cpus[n]))
 			check_calls(&diagnosis->cpus[n], &loop, n);
 	}
@@ -281,15 +292,31 @@ static int keep_cores_awake(void)
 	return fd;
 }
 
+/* With ACPI only Linux's drivers know the path, so there is no stage between them and the decoder. */
+static void list_cpus_for_perf(struct diagnosis *diagnosis)
+{
+	int count = MIN(sysconf(_SC_NPROCESSORS_CONF), LIMIT_CPUS);
+
+	diagnosis->tried_perf = true;
+	for (int n = 0; n < count; n++) {
+		diagnosis->cpus[n].listed = true;
+		if (!perf_cpu_online(n))
+			diagnosis->cpus[n].skipped = xstrdup("it is offline");
+	}
+}
+
 /* So that a fault of idle is not taken for one of the wiring. */
 static int examine_awake(struct diagnosis *diagnosis, const cpu_set_t *allowed)
 {
 	int awake = keep_cores_awake();
 	cpu_set_t silent;
-	int err;
+	int err = 0;
 
 	CPU_ZERO(&silent);
-	err = check_module(diagnosis, &silent);
+	if (diagnosis->has_acpi)
+		list_cpus_for_perf(diagnosis);
+	else
+		err = check_module(diagnosis, &silent);
 	if (err == -ENODEV && may_try_perf())
 		check_perf(diagnosis, allowed);
 	if (!err && CPU_COUNT(&silent))
@@ -309,8 +336,9 @@ static void examine(struct diagnosis *diagnosis)
 
 	if (!check_kernel(diagnosis))
 		return;
+	diagnosis->has_acpi = !access("/sys/firmware/acpi", F_OK);
 	err = client_lease(&lease);
-	if (!err && lease < 0)
+	if (!err && lease < 0 && !diagnosis->has_acpi)
 		doctor_warn_of_panic();
 	get_allowed_cpus(&allowed);
 	err = err ?: examine_awake(diagnosis, &allowed);
@@ -318,6 +346,8 @@ static void examine(struct diagnosis *diagnosis)
 		check_loop(diagnosis, &allowed, true);
 	else if (!any_cpu_failed(diagnosis))
 		finding_set(&diagnosis->machine, STAGE_MODULE, -1, failure(), NULL);
+	if (diagnosis->has_acpi && any_cpu_failed(diagnosis))
+		diagnosis->perf_problem = xstrdup("it does not trace every CPU");
 	doctor_add_warnings(diagnosis);
 }
 

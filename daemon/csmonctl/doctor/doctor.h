@@ -11,6 +11,10 @@
 /* The loop calls one function this often on each CPU. */
 #define DOCTOR_CALLS 10000
 
+#define ACPI_FIX \
+	"check that Linux's CoreSight drivers are loaded, and that the firmware's ACPI tables " \
+	"describe each CPU's path; dmesg and /sys/bus/coresight/devices show what the drivers found"
+
 /* In the order in which trace depends on them. */
 enum stage {
 	STAGE_KERNEL,
@@ -76,6 +80,8 @@ struct diagnosis {
 	char **warnings;
 	size_t nr_warnings;
 
+	/* The module is of no use, so the CPUs' results are those of the perf source. */
+	bool has_acpi;
 	/* Tried only if the module has no path. */
 	bool tried_perf;
 	char *perf_problem; /* NULL if it works */
@@ -94,7 +100,7 @@ int doctor_find_ports(struct diagnosis *diagnosis, const cpu_set_t *silent);
 
 /*
  * Runs the loop on each of its CPUs, traces it as `record` would, and counts each CPU's calls.
- * Faults that the module saw meanwhile go into @diagnosis.
+ * Faults that the module saw meanwhile go into @diagnosis, as does the perf source's layout with ACPI.
  */
 int doctor_run_loop(struct diagnosis *diagnosis, struct loop *loop);
 

@@ -134,6 +134,22 @@ static void add_faults(struct diagnosis *diagnosis, struct module *module)
 		diagnosis_add_fault(diagnosis, &module->status.problem);
 }
 
+static void add_perf_layout(struct diagnosis *diagnosis, struct source *source)
+{
+	struct source_health health;
+
+	diagnosis->clock_error_ns = source->config.clock_error_ns;
+	for (size_t i = 0; i < source->config.nr_streams; i++) {
+		const struct trace_stream *stream = &source->config.streams[i];
+
+		diagnosis->cpus[stream->cpu].unit.trcidr[1] = stream->regs[TRCIDR1];
+	}
+	source->ops->health(source, &health);
+	for (size_t i = 0; i < health.nr_untraced; i++)
+		finding_set(&diagnosis->cpus[health.untraced[i].cpu].finding, STAGE_KERNEL, -1,
+			    health.untraced[i].reason, ACPI_FIX);
+}
+
 int doctor_run_loop(struct diagnosis *diagnosis, struct loop *loop)
 {
 	CLEANUP(session_close) struct session *session = NULL;
@@ -162,6 +178,8 @@ int doctor_run_loop(struct diagnosis *diagnosis, struct loop *loop)
 		err = follow(session, child, go[1], loop);
 	if (session && loop->source == SOURCE_MODULE)
 		add_faults(diagnosis, module_of_source(session->source));
+	else if (session && diagnosis->has_acpi)
+		add_perf_layout(diagnosis, session->source);
 
 	close(go[0]);
 	close(go[1]);

@@ -75,6 +75,12 @@ static json_t *cpu_stages(const struct diagnosis *diagnosis, int cpu)
 	int part = diagnosis_find_unit(diagnosis, cpu);
 	json_t *stages = json_array();
 
+	if (diagnosis->has_acpi) {
+		add_stage(stages, diagnosis, finding, STAGE_KERNEL, -1);
+		add_stage(stages, diagnosis, finding, STAGE_DECODE, -1);
+		add_stage(stages, diagnosis, finding, STAGE_IDLE, -1);
+		return stages;
+	}
 	for (enum stage stage = STAGE_KERNEL; stage <= STAGE_TRACE_UNIT; stage++)
 		add_stage(stages, diagnosis, finding, stage,
 			  stage < STAGE_AUTHORISATION ? -1 : part);
@@ -172,9 +178,9 @@ json_t *doctor_json(const struct diagnosis *diagnosis)
 	json_t *cpus = json_array(), *parts = json_array(), *corrections = json_array();
 	json_t *failure = first_failure(diagnosis), *perf = json_null(), *warnings = json_array();
 	bool any_decoded = false;
-	/* With no module or no device tree, the perf source is the way that is meant to work. */
+	/* With no module or no graph, the perf source is the way that is meant to work. */
 	bool perf_suffices = diagnosis->tried_perf && !diagnosis->perf_problem &&
-			     !diagnosis->nr_parts;
+			     !diagnosis->nr_parts && !diagnosis->has_acpi;
 
 	for (int cpu = 0; cpu < LIMIT_CPUS; cpu++) {
 		if (diagnosis->cpus[cpu].listed)
@@ -191,16 +197,17 @@ json_t *doctor_json(const struct diagnosis *diagnosis)
 	if (diagnosis->tried_perf)
 		perf = json_pack("{s:b, s:o}", "ok", !diagnosis->perf_problem, "problem",
 				 or_null(diagnosis->perf_problem));
-	return json_pack(
-		"{s:i, s:s, s:b, s:o, s:o, s:o, s:o, s:o, s:o, s:o, s:o, s:I, s:o}", "schema",
-		SCHEMA, "version", CSMON_VERSION, "ok",
-		perf_suffices || (json_is_null(failure) && any_decoded), "failure", failure,
-		"kernel", or_null(diagnosis->kernel), "model", or_null(diagnosis->model),
-		"clock_error_ns",
-		diagnosis->clock_error_ns ? json_integer((json_int_t)diagnosis->clock_error_ns) :
-					    json_null(),
-		"cpus", cpus, "corrections", corrections, "parts", parts, "perf_source", perf,
-		"power_losses", (json_int_t)diagnosis->power_losses, "warnings", warnings);
+	return json_pack("{s:i, s:s, s:b, s:o, s:o, s:o, s:o, s:o, s:o, s:o, s:o, s:I, s:o, s:b}",
+			 "schema", SCHEMA, "version", CSMON_VERSION, "ok",
+			 perf_suffices || (json_is_null(failure) && any_decoded), "failure",
+			 failure, "kernel", or_null(diagnosis->kernel), "model",
+			 or_null(diagnosis->model), "clock_error_ns",
+			 diagnosis->clock_error_ns ?
+				 json_integer((json_int_t)diagnosis->clock_error_ns) :
+				 json_null(),
+			 "cpus", cpus, "corrections", corrections, "parts", parts, "perf_source",
+			 perf, "power_losses", (json_int_t)diagnosis->power_losses, "warnings",
+			 warnings, "acpi", diagnosis->has_acpi);
 }
 
 /* ---- Text ---- */
@@ -221,6 +228,8 @@ static void print_path(const json_t *stages)
 			separator = " > ";
 		}
 	}
+	if (!*separator)
+		fputs("through Linux's own drivers", stdout);
 }
 
 static void print_cpu(const json_t *cpu)
@@ -260,6 +269,7 @@ static void print_verdict(const json_t *result)
 	const json_t *failure = json_object_get(result, "failure");
 	const json_t *perf = json_object_get(result, "perf_source");
 	double error_ns = json_get_number(result, "clock_error_ns");
+	bool has_acpi = json_is_true(json_object_get(result, "acpi"));
 
 	if (json_is_object(failure))
 		printf("\nThe first stage that fails: %s\n  Problem: %s\n  Fix: %s\n",
@@ -267,12 +277,16 @@ static void print_verdict(const json_t *result)
 		       json_get_text(failure, "fix"));
 	else if (!json_is_true(json_object_get(result, "ok")))
 		puts("\nNo CPU could be tested.");
+	else if (has_acpi)
+		puts("\nEvery stage works with the perf source, which a machine with ACPI uses.");
 	else if (error_ns)
 		printf("\nEvery stage works, and timestamps are good to %s.\n",
 		       text_duration(error_ns).s);
 	else
 		puts("\nEvery stage works, but timestamps stand still.");
 
+	if (has_acpi)
+		return;
 	if (json_is_true(json_object_get(perf, "ok")))
 		puts("\nThe perf source works, and capture.source = auto takes it.");
 	else if (json_is_object(perf))

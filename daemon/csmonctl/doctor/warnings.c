@@ -94,7 +94,12 @@ void doctor_add_warnings(struct diagnosis *diagnosis)
 		any_decoded |= diagnosis->cpus[n].decoded;
 		sees_guests |= traces_guests(&diagnosis->cpus[n]);
 	}
-	if (any_decoded && !diagnosis->clock_error_ns)
+	if (any_decoded && !diagnosis->clock_error_ns && diagnosis->has_acpi)
+		diagnosis_warn(
+			diagnosis,
+			"the perf source has no clock for these trace units, so functions cannot "
+			"be timed; a thread's loop can be watched without");
+	else if (any_decoded && !diagnosis->clock_error_ns)
 		diagnosis_warn(
 			diagnosis,
 			"the timestamp generator is stopped, so functions cannot be timed; "
