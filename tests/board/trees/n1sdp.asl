@@ -81,6 +81,7 @@ DefinitionBlock ("", "SSDT", 2, "CSMON", "N1SDP", 1)
 			LINKS(3, OUT(0, TPIU, 0), OUT(1, ETR0, 0), IN(0, FUN1, 0))
 		}
 
+		/* Its address is a guess. */
 		Device (TPIU) {
 			ID("ARMHC979", 0)
 			REGISTERS(0130)
