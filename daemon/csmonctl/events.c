@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT
 #include <sys/socket.h>
+#include <unistd.h>
 #include <time.h>
 
 #include "csmonctl/client.h"
