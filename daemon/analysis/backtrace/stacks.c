@@ -270,7 +270,7 @@ struct saved_stack stacks_save(const struct analysis *analysis, const struct tra
 	}
 	if (outer && bottom->function->interpreter && !bottom->stray)
 		saved.frames[outer].joined = true;
-	if (!outer)
+	if (!outer && saved.frames)
 		saved.frames->link = ENTERED_BY_CALL;
 	return saved;
 }
