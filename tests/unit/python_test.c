@@ -100,6 +100,7 @@ static void program_that_embeds_python_is_no_interpreter(void **state)
 }
 
 /* With recursion, and calls back from an extension. */
+/* NOLINTNEXTLINE(misc-no-recursion) */
 static void add_random_call(struct python_program *program, uint64_t *seed, int depth)
 {
 	python_call(program, (int)pick(seed, PYTHON_FUNCTIONS));
@@ -476,7 +477,7 @@ static void watch_follows_python_before_its_function_has_been_called(void **stat
 	watcher_look_up(watcher, true, false, true);
 	assert_null(watch->why_unknown);
 	pipeline_finish(pipeline);
-	assert_contains(watch->why_unknown, "known once it has been called");
+	assert_contains(watch->why_unknown ?: "", "known once it has been called");
 }
 
 int main(void)

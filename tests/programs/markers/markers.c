@@ -37,7 +37,7 @@ static inline __attribute__((always_inline)) void inlined_step(void)
 	state = state * 3 + 1;
 }
 
-SEPARATE static void descend(int depth)
+SEPARATE static void descend(int depth) /* NOLINT(misc-no-recursion) */
 {
 	STAP_PROBE1(app, enter, depth);
 	if (depth)
