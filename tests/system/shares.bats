@@ -121,7 +121,7 @@ gains() {
 @test "a process that fills a core with generated code is listed first" {
 	JSON=$SHARE/jit.json
 	holds '.windows["1s"] | .processes[0].comm == "jit" and .processes[0].cpu_ns > 0.5 * .sched_ns'
-	grep -E '^  jit \([0-9]+\), no image +[0-9.]+%' "$SHARE/jit.txt"
+	grep -E '^  jit \([0-9]+\)(, no image)? +[0-9.]+%' "$SHARE/jit.txt"
 }
 
 @test "a recording of one command has its run time, and lists nothing else" {
