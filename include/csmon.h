@@ -292,8 +292,13 @@ enum csmon_patch_kind {
 	 * Any of these may be left out.
 	 */
 	CSMON_PATCH_PROTECTED,
-	/* A private, read-only page of code at exit.  Before Linux 5.17, in place of writes. */
+	/* A private, read-only page of code at exit.  Before Linux 5.17, with no kprobes. */
 	CSMON_PATCH_EXIT,
+	/*
+	 * In place of CSMON_PATCH_WRITE, while complete_ns is all ones: a system call has begun
+	 * that may write from this address on, to any kind of memory.  The bytes are a __u64 length.
+	 */
+	CSMON_PATCH_POKE,
 };
 
 struct csmon_patch {
@@ -301,7 +306,7 @@ struct csmon_patch {
 	__aligned_u64 address;
 	__s32 pid;
 	__u32 kind;
-	__u32 size;		/* of the bytes, which lie within one page */
+	__u32 size;		/* of the bytes; those of code lie within one page */
 	__s32 tid;		/* the thread that is running, in whichever process */
 };
 

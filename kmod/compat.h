@@ -13,6 +13,7 @@
 #include <linux/mm.h>
 #include <linux/module.h>
 #include <linux/poll.h>
+#include <linux/proc_fs.h>
 #include <linux/sched.h>
 #include <linux/security.h>
 #include <linux/smp.h>
@@ -114,6 +115,8 @@ static inline size_t compat_text_length(unsigned long address, size_t len)
 
 #if KERNEL_BEFORE(5, 8)
 #define __vmalloc(size, gfp) __vmalloc(size, gfp, PAGE_KERNEL)
+
+#define proc_pid_ns(sb) ((struct pid_namespace *)(sb)->s_fs_info)
 
 #define get_user_pages_fast_only __get_user_pages_fast
 #define mmap_read_lock(mm) down_read(&(mm)->mmap_sem)

@@ -11,6 +11,8 @@
 #include <csmon.h>
 
 #include "patches.h"
+#include "pokes.h"
+#include "probes.h"
 
 /* No more than this is copied in a kprobe, where interrupts are off. */
 #define MAX_PROTECTED	SZ_64K
@@ -193,14 +195,41 @@ static void set_exit_notifier(bool on)
 }
 #endif
 
+static void on_system_call(void *unused, struct pt_regs *regs, long number)
+{
+	struct csmon_poke poke;
+
+	if (csmon_poke_parse(regs, number, &poke))
+		report(CSMON_PATCH_POKE, poke.pid, poke.address, &poke.length, sizeof(poke.length));
+}
+
+/* This slows every system call a little, so it only stands in for the kprobes. */
+static void watch_system_calls(bool on)
+{
+	static struct csmon_probe probes[] = {
+		{ "sys_enter", on_system_call, CSMON_PROBE_WANTED },
+		{ }
+	};
+	struct csmon_problem problem;
+
+	if (!on)
+		csmon_probes_detach(probes, NULL);
+	else if (!probes[0].tracepoint && csmon_probes_attach(probes, NULL, &problem))
+		pr_warn("no memory to watch for writes to code\n");
+}
+
 /* Needs setup_lock. */
 static void update_probes(void)
 {
-	bool on = !list_empty(&listeners) && !kernel_traced;
+	bool heard = !list_empty(&listeners), on = heard && !kernel_traced;
 	struct listener *listener;
 
+	/* Whichever takes over is there before the other goes. */
+	if (heard && !on)
+		watch_system_calls(true);
 	if (on != probing)
 		WRITE_ONCE(probing, set_probes(on));
+	watch_system_calls(heard && !probing);
 	raw_spin_lock_irq(&queue_lock);
 	list_for_each_entry(listener, &listeners, link)
 		listener->complete_ns = !probing ? NEVER :

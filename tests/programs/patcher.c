@@ -10,6 +10,8 @@
  *   text         the same, and then makes all of its code executable again, as a loader does
  *   mem SECONDS  the same through /proc/self/mem, and then lives on for so long
  *   undo         the same, and after half of the calls puts the branch back
+ *   seek, vector as mem, with write() and with pwritev()
+ *   data         writes only to its data, through /proc/self/mem
  *   poke         is traced by a parent that points the branch at new_step(), and detaches
  *   same SECONDS writes the branch as it is, through /proc/self/mem
  *   break        is traced by a parent that stops it once at a breakpoint on the branch
@@ -31,6 +33,7 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/ptrace.h>
+#include <sys/uio.h>
 #include <sys/wait.h>
 #include <ucontext.h>
 #include <unistd.h>
@@ -115,6 +118,18 @@ static void write_memory(uint32_t word)
 	check(pwrite(fd, &word, sizeof(word), (off_t)(uintptr_t)step) != sizeof(word), "pwrite");
 }
 
+static void write_otherwise(const char *how)
+{
+	uint32_t word = branch_to(new_step);
+	off_t address = (off_t)(*how == 'd' ? (uintptr_t)&word : (uintptr_t)step);
+	int fd = open("/proc/thread-self/mem", O_WRONLY);
+
+	if (*how == 'v')
+		check(pwritev(fd, &(struct iovec){ &word, sizeof(word) }, 1, address) < 0, how);
+	else
+		check(lseek(fd, address, SEEK_SET) < 0 || write(fd, &word, sizeof(word)) < 0, how);
+}
+
 /* Returns in the child, which has been stopped at a breakpoint once, or with @poke is patched. */
 static void start_debugger(int poke)
 {
@@ -192,6 +207,8 @@ int main(int argc, char **argv)
 		patch(PROT_READ | PROT_WRITE, __executable_start, etext);
 	else if (!strcmp(how, "mem") || !strcmp(how, "undo") || !strcmp(how, "same"))
 		write_memory(branch_to(*how == 's' ? old_step : new_step));
+	else if (!strcmp(how, "seek") || !strcmp(how, "vector") || !strcmp(how, "data"))
+		write_otherwise(how);
 	else if (!strcmp(how, "break") || !strcmp(how, "poke"))
 		start_debugger(*how == 'p');
 	else if (!strcmp(how, "brk"))

@@ -34,6 +34,10 @@ patch_code() {
 	for how in none rwx wx text break brk mem undo poke same; do
 		step "$how" csmonctl record -o "$how" -- patcher "$how"
 	done
+	# With kernel trace the module has no kprobes, as on a Jetson.
+	step unprobed csmonctl record --levels both -o unprobed -- bash -c \
+		'for how in mem undo poke seek vector data; do patcher $how; done
+		unshare --pid --fork --mount-proc patcher mem'
 	step watch-undo csmonctl watch --json --function new_step --over 10s -- patcher undo
 	mountpoint -q "$events" || mount -t tracefs none "$events"
 	echo "p:step $(command -v patcher):$(patcher offset)" > "$events/uprobe_events"
@@ -186,6 +190,14 @@ is_flagged() {
 	[ "$(calls new_step)" = 1500 ]
 	board_step watch-undo
 	jq -e '.calls == 1500' <<< "${lines[-1]}"
+}
+
+@test "without kprobes, each kind of write to code is flagged from its time, and one to data is not" {
+	report_of unprobed
+	is_flagged "it was patched in memory"
+	jq -e '[.unattributed[] | select(.comm == "patcher" and (.reason | test("was patched"))).pid] |
+		unique | length == 6' <<< "$json"
+	[ "$(calls old_step)" = $((6 * 1000 + 4000)) ]
 }
 
 @test "a debugger's breakpoint is flagged" {

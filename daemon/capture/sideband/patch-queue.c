@@ -27,14 +27,15 @@ static void refill(struct patch_queue *queue)
 	queue->len = len;
 }
 
-void patch_queue_open(struct patch_queue *queue)
+bool patch_queue_open(struct patch_queue *queue)
 {
 	*queue = (struct patch_queue){ .complete_ns = TIME_NEVER,
 				       .fd = open(CSMON_PATCHES_DEVICE, O_RDONLY | O_CLOEXEC) };
 	if (queue->fd < 0)
-		return;
+		return false;
 	queue->bytes = xrealloc(NULL, 1, READ_SIZE);
 	refill(queue);
+	return true;
 }
 
 void patch_queue_close(struct patch_queue *queue)

@@ -18,8 +18,8 @@ struct patch_queue {
 	uint64_t read_ns;
 };
 
-/* Without the module, it stays empty. */
-void patch_queue_open(struct patch_queue *queue);
+/* False without the module, and then it stays empty. */
+bool patch_queue_open(struct patch_queue *queue);
 void patch_queue_close(struct patch_queue *queue);
 /*
  * Takes the oldest report, unless it is from after @until_ns, a time already past.  Returns its

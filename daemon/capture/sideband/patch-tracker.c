@@ -66,10 +66,7 @@ static void add_unchecked_write(struct tracked *tracked, uint64_t since_ns)
 
 static void on_written(void *context, int32_t pid, uint64_t since_ns)
 {
-	struct tracked *tracked = find_tracked(context, pid);
-
-	if (!writes_are_known(context, tracked))
-		add_unchecked_write(tracked, since_ns);
+	add_unchecked_write(find_tracked(context, pid), since_ns);
 }
 
 static struct tracked *track(struct patch_tracker *tracker, int32_t pid)
@@ -81,8 +78,7 @@ static struct tracked *track(struct patch_tracker *tracker, int32_t pid)
 	tracked = xcalloc(1, sizeof(*tracked));
 	tracked->pid = pid;
 	HASH_ADD_INT(tracker->by_pid, pid, tracked);
-	if (tracker->queue.complete_ns == TIME_NEVER)
-		memory_writes_add(tracker->writes, pid);
+	memory_writes_add(tracker->writes, pid);
 	return tracked;
 }
 
@@ -148,6 +144,35 @@ static void take_write(struct patch_tracker *tracker, struct tracked *tracked,
 	memcpy(code, span.bytes, span.file.end - start);
 	memcpy(code + into, bytes, patch->size);
 	set_bytes(tracker, tracked, &span, change, code);
+}
+
+/* Neither the bytes nor the very moment of such a write are known. */
+static void take_poke(struct patch_tracker *tracker, struct tracked *tracked,
+		      const struct csmon_patch *patch, const uint8_t *bytes)
+{
+	struct part_query query = { .since_ns = TIME_NEVER };
+	CLEANUP(free) struct region *parts = NULL;
+	uint64_t length, last;
+	size_t count;
+
+	memcpy(&length, bytes, sizeof(length));
+	last = patch->address + MIN(length - 1, UINT64_MAX - patch->address);
+	query.start = patch->address - patch->address % IMAGE_PAGE;
+	query.end = MIN(last | (IMAGE_PAGE - 1), UINT64_MAX - 1) + 1;
+	parts = visible_parts(addr_spaces_process(tracker->patched.spaces, tracked->pid), &query,
+			      &count);
+	for (size_t i = 0; i < count; i++) {
+		struct mapping *part = &parts[i].mapping;
+		struct image *file = patched_file(&tracker->patched, part->image);
+
+		if (!image_is_file(file))
+			continue;
+		part->image = image_stand_in(file, PATCH_FOUND);
+		tracked->has_patches = true;
+		patched_map(&tracker->patched, tracked->pid, *part,
+			    (struct code_change){ patch->time_ns, patch->tid },
+			    parts[i].life.from_ns);
+	}
 }
 
 /* A page that has been read-only since ->changed, or that was never writable. */
@@ -220,6 +245,10 @@ void patch_tracker_advance(struct patch_tracker *tracker, uint64_t time_ns)
 	while ((bytes = patch_queue_take(&tracker->queue, time_ns, &patch))) {
 		struct tracked *tracked = find_tracked(tracker, patch.pid);
 
+		if (tracked && patch.kind == CSMON_PATCH_POKE) {
+			take_poke(tracker, tracked, &patch, bytes);
+			continue;
+		}
 		for (uint32_t left = patch.size; tracked && left; left -= patch.size) {
 			patch.size = MIN(left, IMAGE_PAGE - patch.address % IMAGE_PAGE);
 			take_report(tracker, tracked, &patch, bytes);
@@ -503,8 +532,8 @@ struct patch_tracker *patch_tracker_new(struct revision *revision, bool few_proc
 
 	tracker->revision = revision;
 	tracker->patched.spaces = revision->spaces;
-	tracker->writes = few_processes ? memory_writes_new() : NULL;
-	patch_queue_open(&tracker->queue);
+	if (!patch_queue_open(&tracker->queue) && few_processes)
+		tracker->writes = memory_writes_new();
 	return tracker;
 }
 

@@ -14,7 +14,7 @@
 
 struct patch_tracker;
 
-/* Borrows @revision.  With @few_processes, it can afford to watch each one's /proc/PID/mem. */
+/* Borrows @revision.  With @few_processes and no module, it watches each one's /proc/PID/mem. */
 struct patch_tracker *patch_tracker_new(struct revision *revision, bool few_processes);
 void patch_tracker_free(struct patch_tracker *tracker);
 
