@@ -292,7 +292,7 @@ enum csmon_patch_kind {
 	 * Any of these may be left out.
 	 */
 	CSMON_PATCH_PROTECTED,
-	/* A private, read-only page of code at exit.  Before Linux 5.17, with no kprobes. */
+	/* Likewise a private, read-only one at exit.  Before Linux 5.17, with no kprobes. */
 	CSMON_PATCH_EXIT,
 	/*
 	 * In place of CSMON_PATCH_WRITE, while complete_ns is all ones: a system call has begun

@@ -179,6 +179,15 @@ static inline long copy_from_user_nofault(void *to, const void __user *from, siz
 #define COMPAT_HAS_EXIT_NOTIFIER
 #endif
 
+/* Since 6.18 uprobe_write_opcode() only wraps a function that takes the opcode by its address. */
+#if KERNEL_BEFORE(6, 18)
+#define COMPAT_UPROBE_WRITE "uprobe_write_opcode"
+#define compat_uprobe_opcode(argument) (argument)
+#else
+#define COMPAT_UPROBE_WRITE "uprobe_write"
+#define compat_uprobe_opcode(argument) (*(u32 *)(argument))
+#endif
+
 /* The second parameter of uprobe_write_opcode() is an mm in older kernels, and a VMA in newer. */
 #define compat_uprobe_mm(where)							\
 	(COMPAT_UPROBE_TAKES_MM ? (struct mm_struct *)(where) :			\

@@ -65,7 +65,7 @@ static int choose_strobe(struct csmon_cpu *cpu, struct csmon_problem *error)
 }
 
 /* An isolated CPU would not be told when to resume. */
-static bool is_crowded_out(const struct csmon_cpu *cpu)
+bool csmon_cpu_is_crowded_out(const struct csmon_cpu *cpu)
 {
 	return READ_ONCE(cpu->sink->crowded) && !cpu->guest && !cpu->isolated;
 }
@@ -77,7 +77,7 @@ void csmon_cpu_resume(struct csmon_cpu *cpu)
 
 	if (!cpu->task_traced)
 		return;
-	if (!READ_ONCE(cpu->sink->running) || is_crowded_out(cpu)) {
+	if (!READ_ONCE(cpu->sink->running) || csmon_cpu_is_crowded_out(cpu)) {
 		run_tracer_op(cpu, csmon_tracer_pause);
 		return;
 	}
@@ -263,6 +263,9 @@ static void put_unit(struct csmon_cpu *cpu,
 		csmon_hold_enter(cpu);
 	if (op(&cpu->tracer, &error))
 		csmon_cpu_fail(cpu, &error);
+	if (cpu->tracer.path_was_reset)
+		csmon_sink_count_gap(cpu->sink, CSMON_GAP_SINK_STOP);
+	cpu->tracer.path_was_reset = false;
 	csmon_hold_leave(cpu);
 }
 

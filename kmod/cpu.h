@@ -83,6 +83,8 @@ void csmon_cpu_fail(struct csmon_cpu *cpu, const struct csmon_problem *error);
 void csmon_cpu_switch(struct csmon_cpu *cpu, const struct task_struct *task,
 		      enum csmon_verdict verdict);
 
+/* Whether its task must make no trace, so that what room is left in the slot goes to guests. */
+bool csmon_cpu_is_crowded_out(const struct csmon_cpu *cpu);
 /* Around a swap: makes sure that the unit emits nothing more. */
 void csmon_cpu_mute(struct csmon_cpu *cpu);
 /* Undoes csmon_cpu_mute().  If the sink has had a gap since the last sync point, forces one. */

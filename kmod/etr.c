@@ -245,7 +245,8 @@ int csmon_etr_up(struct csmon_sink *sink, struct csmon_topology *topology,
 		return err;
 	csmon_tmc_set_mode(sink->part, TMC_MODE_CIRCULAR);
 	set_bus_attributes(sink);
-	return csmon_links_open(topology, sink->part, error) ?: csmon_sync_probe_test(sink, error);
+	return csmon_links_open(topology, sink->part, sink->stm, error) ?:
+	       csmon_sync_probe_test(sink, error);
 }
 
 void csmon_etr_down(struct csmon_sink *sink, struct csmon_topology *topology)

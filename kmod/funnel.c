@@ -146,7 +146,7 @@ static bool was_reset(u32 control)
 	return (control & FUNNEL_CTL_HOLD_TIME) != HOLD_TIME;
 }
 
-/* A reset while it was in use has lost trace.  That is left for a sync probe to find. */
+/* A reset while it was in use has lost trace.  A sync probe finds that, or its last user. */
 static void change_ports(struct csmon_part *part, u32 ports)
 {
 	if (!was_reset(readl_relaxed(part->base + FUNNEL_CTL)))
@@ -228,20 +228,27 @@ static void close_unused_ports(void)
 	}
 }
 
-void csmon_funnels_leave(const struct csmon_part *unit)
+bool csmon_funnels_leave(const struct csmon_part *unit)
 {
 	const struct csmon_part *from;
 	struct csmon_part *to;
+	bool lost = false;
 
 	if (!next_funnel(unit))
-		return;
+		return false;
 	raw_spin_lock(&funnel_lock);
-	for_each_hop(unit, from, to)
+	for_each_hop(unit, from, to) {
 		count_user(from, to, -1);
+		/* The next to enter could not tell that from a reset in idle. */
+		if (to->up && !to->funnel.users && to->funnel.may_be_reset &&
+		    !to->funnel.needs_claim)
+			lost |= was_reset(readl_relaxed(to->base + FUNNEL_CTL));
+	}
 	last_left_ns = ktime_get_ns();
 	if (nr_flushes)
 		close_unused_ports();
 	raw_spin_unlock(&funnel_lock);
+	return lost;
 }
 
 void csmon_funnels_prune(void)

@@ -41,7 +41,8 @@ void csmon_funnel_close(const struct csmon_topology *topology, struct csmon_part
 
 /* On the unit's CPU, in turn: before it is enabled, and once it is idle and may lose power. */
 void csmon_funnels_enter(const struct csmon_part *unit);
-void csmon_funnels_leave(const struct csmon_part *unit);
+/* Returns whether one has lost trace, by a reset while it was in use. */
+bool csmon_funnels_leave(const struct csmon_part *unit);
 
 /* ---- In any context ---- */
 

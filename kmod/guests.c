@@ -91,8 +91,15 @@ static void set_sinks(struct csmon_capture *capture, u32 max_stall_ns)
 
 static void dismiss(struct csmon_capture *capture)
 {
-	WRITE_ONCE(capture->gate.guests.is_in_use, false);
-	/* A CPU that is choosing a guest just now keeps it apart until its next context switch. */
+	struct csmon_guests *guests = &capture->gate.guests;
+	unsigned long pid;
+
+	WRITE_ONCE(guests->is_in_use, false);
+	/* As in admit(). */
+	smp_mb();
+	find_cpus(capture, guests->reader);
+	for_each_set_bit(pid, guests->processes, PID_MAX_LIMIT)
+		find_cpus(capture, pid);
 	renew_verdicts(capture);
 	set_sinks(capture, 0);
 }

@@ -279,17 +279,35 @@ static bool is_link(const struct csmon_part *part, const struct csmon_part *sink
 	       !csmon_part_is_unit(part);
 }
 
+/* An STM that has failed since it was tested must not take the CPUs' trace with it. */
+static void reopen_stm(const struct csmon_topology *topology, struct csmon_part *stm)
+{
+	struct csmon_problem error;
+
+	if (!open_link(topology, stm, &error))
+		return;
+	pr_err("software messages are no longer captured: %s\n", error.text);
+	if (stm->up)
+		csmon_part_disclaim(stm);
+}
+
 int csmon_links_open(struct csmon_topology *topology, const struct csmon_part *sink,
-		     struct csmon_problem *error)
+		     bool has_tested_stm, struct csmon_problem *error)
 {
 	unsigned int distance, i;
 	struct csmon_part *part;
 	int err = 0;
 
-	for (distance = 1; distance < topology->nr_parts; distance++)
-		csmon_for_each_part(topology, part, i)
-			if (!err && is_link(part, sink, distance))
+	for (distance = 1; distance < topology->nr_parts; distance++) {
+		csmon_for_each_part(topology, part, i) {
+			if (err || !is_link(part, sink, distance))
+				continue;
+			if (part->kind == CSMON_KIND_STM && has_tested_stm)
+				reopen_stm(topology, part);
+			else
 				err = open_link(topology, part, error);
+		}
+	}
 	return err;
 }
 

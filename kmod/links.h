@@ -37,7 +37,7 @@ int csmon_links_adjust(struct csmon_topology *topology, const struct csmon_confi
 
 /* Opens the links that lead to @sink, nearest first.  Close them even if this fails. */
 int csmon_links_open(struct csmon_topology *topology, const struct csmon_part *sink,
-		     struct csmon_problem *error);
+		     bool has_tested_stm, struct csmon_problem *error);
 void csmon_links_close(struct csmon_topology *topology, const struct csmon_part *sink);
 
 #endif

@@ -32,16 +32,17 @@ static int __init csmon_init(void)
 	err = csmon_patches_init();
 	if (err)
 		goto undo_text;
-	err = csmon_messages_init();
-	if (err)
-		goto undo_patches;
 	err = csmon_device_init();
 	if (err)
-		goto undo_messages;
+		goto undo_patches;
+	/* Last, since anyone may open it, and a module whose load fails is freed even if in use. */
+	err = csmon_messages_init();
+	if (err)
+		goto undo_device;
 	return 0;
 
-undo_messages:
-	csmon_messages_exit();
+undo_device:
+	csmon_device_exit();
 undo_patches:
 	csmon_patches_exit();
 undo_text:
@@ -59,8 +60,8 @@ undo_power:
 
 static void __exit csmon_exit(void)
 {
-	csmon_device_exit();
 	csmon_messages_exit();
+	csmon_device_exit();
 	csmon_patches_exit();
 	csmon_text_exit();
 	csmon_deaths_exit();

@@ -20,7 +20,7 @@
 static DEFINE_RAW_SPINLOCK(stm_lock);
 static struct csmon_sink *target;	/* the STM's sink, while that is running */
 static bool paused;			/* for a swap */
-static bool is_stuck;			/* the STM did not drain; until the next swap */
+static bool is_stuck;			/* it is down or busy; until the next swap */
 static pid_t writer;			/* of the open sync interval; 0 if there is none */
 static size_t interval_bytes;
 
@@ -29,7 +29,7 @@ static bool has_device;
 static bool end_interval(void)
 {
 	writer = 0;
-	is_stuck = !csmon_stm_drain(target->stm);
+	is_stuck = !target->stm->part->up || !csmon_stm_drain(target->stm);
 	if (is_stuck)
 		csmon_sink_count_gap(target, CSMON_GAP_SINK_STOP);
 	return !is_stuck;
@@ -62,7 +62,7 @@ static int send_locked(unsigned int channel, const u8 *data, size_t len)
 {
 	const struct csmon_cpu *cpu = target ? csmon_sink_this_member(target) : NULL;
 
-	if (!cpu || !cpu->task_traced)
+	if (!cpu || !cpu->task_traced || csmon_cpu_is_crowded_out(cpu))
 		return 0;
 	if (paused)
 		return -EAGAIN;
@@ -108,7 +108,7 @@ static ssize_t messages_write(struct file *file, const char __user *from, size_t
 	if (copy_from_user(data, from, len))
 		return -EFAULT;
 	if (len && READ_ONCE(target) && send(*channel, data, len))
-		pr_err_ratelimited("the STM stays busy, so messages are lost\n");
+		pr_err_ratelimited("the STM takes no messages, so they are lost\n");
 	return len;
 }
 

@@ -16,6 +16,8 @@
 
 /* No more than this is copied in a kprobe, where interrupts are off. */
 #define MAX_PROTECTED	SZ_64K
+/* No more of an exiting process's address space than this is searched. */
+#define MAX_AT_EXIT	SZ_256M
 #define NEVER		U64_MAX
 
 /* One open file. */
@@ -34,19 +36,24 @@ static DEFINE_RAW_SPINLOCK(queue_lock);
 static LIST_HEAD(listeners);
 static bool kernel_traced, probing;
 
+static void lose(struct listener *listener, u64 time_ns)
+{
+	listener->lost = true;
+	if (listener->complete_ns != NEVER)
+		listener->complete_ns = time_ns;
+}
+
 static void push(struct listener *listener, const struct csmon_patch *patch, const void *bytes)
 {
-	/* Without a page from mprotect(), the reader only knows less.  So those leave room. */
-	bool optional = patch->kind == CSMON_PATCH_PROTECTED;
+	/* Without a whole page, the reader only knows less.  So those leave room. */
+	bool optional = patch->kind == CSMON_PATCH_PROTECTED || patch->kind == CSMON_PATCH_EXIT;
 	size_t room = sizeof(*patch) + patch->size + (optional ? CSMON_PATCH_QUEUE / 2 : 0);
 
 	if (kfifo_avail(&listener->queue) >= room) {
 		kfifo_in(&listener->queue, (const u8 *)patch, sizeof(*patch));
 		kfifo_in(&listener->queue, (const u8 *)bytes, patch->size);
 	} else if (!optional) {
-		listener->lost = true;
-		if (listener->complete_ns != NEVER)
-			listener->complete_ns = patch->time_ns;
+		lose(listener, patch->time_ns);
 	}
 }
 
@@ -81,6 +88,8 @@ static void __maybe_unused report_pages(enum csmon_patch_kind kind,
 	struct page *page;
 
 	for (address = vma->vm_start; address < vma->vm_end; address += PAGE_SIZE) {
+		if (kind == CSMON_PATCH_EXIT)
+			cond_resched();
 		if (get_user_pages_fast_only(address, 1, 0, &page) != 1)
 			continue;
 		if (kind == CSMON_PATCH_PROTECTED || PageAnon(page))
@@ -123,33 +132,38 @@ static int probe_protect(struct kprobe *probe, struct pt_regs *regs)
 	return 0;
 }
 
-/* uprobe_write_opcode(uprobe, where, address, opcode), which sets or clears a breakpoint. */
+/* COMPAT_UPROBE_WRITE(uprobe, where, address, opcode), which sets or clears a breakpoint. */
 static int probe_uprobe(struct kprobe *probe, struct pt_regs *regs)
 {
-	u32 opcode = regs->regs[3];
+	u32 opcode = compat_uprobe_opcode(regs->regs[3]);
 
 	report_write(compat_uprobe_mm(regs->regs[1]), regs->regs[2], &opcode, sizeof(opcode));
 	return 0;
 }
 
-static const struct kprobe wanted[] = {
-	{ .symbol_name = "copy_to_user_page", .pre_handler = probe_write },
-	{ .symbol_name = "perf_event_mmap", .pre_handler = probe_protect },
-	{ .symbol_name = "uprobe_write_opcode", .pre_handler = probe_uprobe },
-};
-
 /* Returns whether they are attached now. */
 static bool set_probes(bool on)
 {
-	static struct kprobe probes[ARRAY_SIZE(wanted)];
-	struct kprobe *list[] = { &probes[0], &probes[1], &probes[2] };
-	int count = ARRAY_SIZE(list) - !COMPAT_CAN_PROBE_UPROBES, err;
+	static struct kprobe probes[3], *list[ARRAY_SIZE(probes)];
+	static int count;
+	int i, err;
 
 	if (!on) {
 		unregister_kprobes(list, count);
 		return false;
 	}
-	memcpy(probes, wanted, sizeof(probes));
+	count = 0;
+	probes[count++] = (struct kprobe){ .symbol_name = "copy_to_user_page",
+					   .pre_handler = probe_write };
+	/* It may have to free a page that was truncated meanwhile, which on PREEMPT_RT sleeps. */
+	if (!COMPAT_PREEMPT_RT)
+		probes[count++] = (struct kprobe){ .symbol_name = "perf_event_mmap",
+						   .pre_handler = probe_protect };
+	if (COMPAT_CAN_PROBE_UPROBES)
+		probes[count++] = (struct kprobe){ .symbol_name = COMPAT_UPROBE_WRITE,
+						   .pre_handler = probe_uprobe };
+	for (i = 0; i < count; i++)
+		list[i] = &probes[i];
 	err = register_kprobes(list, count);
 	if (err)
 		pr_notice("going on without kprobes: error %d\n", err);
@@ -167,15 +181,19 @@ static bool set_probes(bool on)
 static int on_exit(struct notifier_block *block, unsigned long action, void *task)
 {
 	struct mm_struct *mm = current->mm;
+	unsigned long left = MAX_AT_EXIT;
 	const struct vm_area_struct *vma;
 
 	if (!mm || READ_ONCE(probing) || list_empty(&listeners) ||
 	    (!thread_group_leader(current) && !(current->group_leader->flags & PF_EXITING)))
 		return NOTIFY_DONE;
 	mmap_read_lock(mm);
-	for (vma = mm->mmap; vma; vma = vma->vm_next)
-		if (has_copied_code(vma))
-			report_pages(CSMON_PATCH_EXIT, vma);
+	for (vma = mm->mmap; vma; vma = vma->vm_next) {
+		if (!has_copied_code(vma) || vma->vm_end - vma->vm_start > left)
+			continue;
+		left -= vma->vm_end - vma->vm_start;
+		report_pages(CSMON_PATCH_EXIT, vma);
+	}
 	mmap_read_unlock(mm);
 	return NOTIFY_OK;
 }
@@ -218,23 +236,30 @@ static void watch_system_calls(bool on)
 		pr_warn("no memory to watch for writes to code\n");
 }
 
-/* Needs setup_lock. */
+static void set_complete(bool complete)
+{
+	struct listener *listener;
+
+	raw_spin_lock_irq(&queue_lock);
+	list_for_each_entry(listener, &listeners, link)
+		listener->complete_ns = !complete ? NEVER :
+					min(listener->complete_ns, ktime_get_mono_fast_ns());
+	raw_spin_unlock_irq(&queue_lock);
+}
+
+/* Needs setup_lock.  Whichever takes over is there before the other goes. */
 static void update_probes(void)
 {
 	bool heard = !list_empty(&listeners), on = heard && !kernel_traced;
-	struct listener *listener;
 
-	/* Whichever takes over is there before the other goes. */
-	if (heard && !on)
+	if (heard && !on) {
+		set_complete(false);
 		watch_system_calls(true);
+	}
 	if (on != probing)
 		WRITE_ONCE(probing, set_probes(on));
 	watch_system_calls(heard && !probing);
-	raw_spin_lock_irq(&queue_lock);
-	list_for_each_entry(listener, &listeners, link)
-		listener->complete_ns = !probing ? NEVER :
-					min(listener->complete_ns, ktime_get_mono_fast_ns());
-	raw_spin_unlock_irq(&queue_lock);
+	set_complete(probing);
 }
 
 void csmon_patches_set_kernel_traced(bool traced)
@@ -264,6 +289,13 @@ static ssize_t patches_read(struct file *file, char __user *to, size_t room, lof
 	raw_spin_unlock_irq(&queue_lock);
 	err = copy_to_user(to, &state, sizeof(state)) ? -EFAULT :
 	      kfifo_to_user(&listener->queue, to + sizeof(state), size, &size);
+	if (err) {
+		/* The queue may now begin within a record. */
+		raw_spin_lock_irq(&queue_lock);
+		kfifo_reset_out(&listener->queue);
+		lose(listener, ktime_get_mono_fast_ns());
+		raw_spin_unlock_irq(&queue_lock);
+	}
 	mutex_unlock(&listener->reading);
 	return err ?: (ssize_t)(sizeof(state) + size);
 }

@@ -460,7 +460,7 @@ int csmon_tracer_suspend(struct csmon_tracer *tracer, struct csmon_problem *erro
 	if (!tracer->programmed)
 		return 0;
 	err = csmon_tracer_disable(tracer, error);
-	csmon_funnels_leave(tracer->part);
+	tracer->path_was_reset |= csmon_funnels_leave(tracer->part);
 	if (tracer->loses_context)
 		request_power(tracer, false);
 	tracer->programmed = false;
@@ -476,7 +476,7 @@ int csmon_tracer_release(struct csmon_tracer *tracer, struct csmon_problem *erro
 	tracer->claimed = false;
 	if (tracer->programmed) {
 		err = csmon_tracer_disable(tracer, error);
-		csmon_funnels_leave(tracer->part);
+		tracer->path_was_reset |= csmon_funnels_leave(tracer->part);
 		tracer->programmed = false;
 	} else if (reopen(tracer, error) < 0) {
 		/* Since it was suspended, it has lost power or a debugger has taken it. */

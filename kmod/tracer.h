@@ -32,6 +32,7 @@ struct csmon_tracer {
 
 	bool claimed;		/* it holds our setup, unless idle has reset it */
 	bool programmed;	/* claimed, and not suspended */
+	bool path_was_reset;	/* while it was programmed; for the owner to clear */
 	bool enabled;
 	bool on;	/* enabled, and not prohibited by TRFCR */
 	bool started;	/* the start/stop filter's state; current while the unit is not enabled */

@@ -70,6 +70,10 @@ with_the_module() {
 	boardctl repair overflow=3
 	record stuck --cpus 1 -- taskset -c 1 sh -c 'boardctl fault unit-stuck=3; messages 1000 1 0'
 	boardctl repair unit-stuck=3
+	record reopened --cpus 1 -- taskset -c 1 sh -c 'boardctl fault unit-stuck=3; messages 10 1 0
+		boardctl fault link-reset; boardctl repair link-reset
+		until dmesg | grep -q "no longer captured"; do :; done; sleep 1; messages 100 1 0'
+	boardctl repair unit-stuck=3
 	for fault in unit-stuck no-auth; do
 		boardctl fault $fault=3
 		record without-$fault --cpus 1 -- taskset -c 1 messages 10 1 0
@@ -150,6 +154,12 @@ write_wrong_tree() {
 	holds '(.exact | not) and .gaps.overflow >= 9'
 	report "$SHARE/stuck"
 	holds '(.exact | not) and .gaps.sink_stop > 0 and .messages < 1000'
+}
+
+@test "an STM that fails when its path is opened again does not end the CPUs' trace" {
+	board_use module
+	report "$SHARE/reopened"
+	holds '.gaps.sink_stop > 0 and calls("before") >= 100'
 }
 
 @test "an STM that does not work is left out, with the reason" {

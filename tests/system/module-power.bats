@@ -43,6 +43,8 @@ setup_file() {
 		eval "$(big 1)"
 
 		with_fault reset link-reset 'await faults_logged 1'
+		tapped brief comm=churn -- "taskset -c 1 sh -c 'churn 1000; boardctl fault link-reset=1
+			boardctl repair link-reset=1; churn 1000; sleep 0.3; churn 1000'"
 		tapped last comm=churn -- "taskset -c 3 churn 1000; $reset_links; taskset -c 3 churn 1000"
 
 		boardctl fault slow-bus
@@ -88,6 +90,11 @@ setup_file() {
 @test "a path that dies is noticed without timestamps, and is opened again" {
 	recovered_from reset 'etr@20070000 no longer receives the trace of etm@'
 	holds '.bytes_since_restart > 0'
+}
+
+@test "a cluster's funnel that is reset while in use is a gap, also if idle then mends it" {
+	json_step brief
+	holds '.gaps.sink_stop >= 1'
 }
 
 @test "a path that dies just before the end is a fault and a gap" {

@@ -122,7 +122,7 @@ static void control_write(void *opaque, hwaddr offset, uint64_t value, unsigned 
 	if (fault >= CS_NR_FAULTS)
 		return;
 	if (fault == CS_FAULT_LINK_RESET && value)
-		cs_funnels_reset();
+		cs_funnels_reset(value);
 	qatomic_set(&cs_faults[fault], value);
 	CPU_FOREACH(cpu)
 	{

@@ -162,8 +162,8 @@ bool cs_request_input(struct cs_component *c, unsigned int port, enum cs_request
 /* link.c */
 struct cs_component *cs_link_new(const struct cs_link_spec *spec, bool soc600, bool is_static);
 void cs_funnel_reset(struct cs_component *c);
-/* Resets all those that have registers. */
-void cs_funnels_reset(void);
+/* Of those that have registers: all, or the first after the trace unit of each of these CPUs. */
+void cs_funnels_reset(uint64_t cpus);
 
 /* tmc.c */
 struct cs_component *cs_tmc_new(const struct cs_link_spec *spec, const struct cs_soc *soc);

@@ -73,10 +73,20 @@ void cs_funnel_reset(struct cs_component *c)
 	c->locked = c->has_lock;
 }
 
-void cs_funnels_reset(void)
+static bool has_input_in(const struct cs_component *c, uint64_t cpus)
+{
+	for (unsigned int port = 0; port < CS_MAX_INPUTS; port++)
+		if (c->input[port] && is_power_of_2(c->input[port]->fault_mask) &&
+		    c->input[port]->fault_mask & cpus)
+			return true;
+	return false;
+}
+
+void cs_funnels_reset(uint64_t cpus)
 {
 	for (GSList *item = funnels; item; item = item->next)
-		cs_funnel_reset(item->data);
+		if (cpus == UINT64_MAX || has_input_in(item->data, cpus))
+			cs_funnel_reset(item->data);
 }
 
 static uint8_t filter(struct cs_component *c, unsigned int output)
