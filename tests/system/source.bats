@@ -196,6 +196,20 @@ folded_sum() {
 	[[ $output == *"cannot read the lines of $SOURCES/filter.c; --source-dir"* ]]
 }
 
+@test "annotate warns of source that has changed since the build" {
+	annotate() { run -0 csmonctl annotate "$SHARE/filter-gcc.run" --function step --source-dir .; }
+	cp -p "$SOURCES/filter.c" .
+	annotate
+	[[ $output != *"may have changed"* ]]
+	touch -d tomorrow filter.c
+	annotate
+	[[ $output == *"filter.c may have changed since the build"* ]]
+	sed -i '1i /* Three */\n/* more */\n/* lines. */' filter.c
+	touch -d @1 filter.c
+	annotate
+	[[ $output == *"filter.c may have changed since the build"* ]]
+}
+
 @test "diff puts the changed function first, and callers gives the line of its allocation" {
 	JSON=diff.json
 	csmonctl diff "$SHARE/old.run" "$SHARE/new.run" --json > $JSON

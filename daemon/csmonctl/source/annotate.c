@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 #include <stdio.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "analysis/source/source-sums.h"
 #include "output/export.h"
@@ -177,7 +178,9 @@ static int annotate(const struct request *request, struct reading *reading)
 	struct lister lister = { { request->source_dir }, disassembler, reading->counts.has_time };
 	CLEANUP(free) char *incomplete = incomplete_text(reading->quality);
 	struct search search = { reading };
+	struct stat input;
 
+	lister.files.captured = stat(request->path, &input) ? time(NULL) : input.st_mtime;
 	for (size_t i = 0; i < reading->counts.nr_objects; i++) {
 		search.object = reading->counts.objects[i];
 		image_find_function(search.object->image, request->function, add_function, &search);
@@ -189,6 +192,11 @@ static int annotate(const struct request *request, struct reading *reading)
 		quality_warn(reading->quality,
 			     "cannot read the lines of %s; --source-dir DIR says where it is now",
 			     lister.files.missing);
+	if (lister.files.changed)
+		quality_warn(reading->quality,
+			     "%s may have changed since the build, and the counts then stand beside "
+			     "the wrong text; give that build's source with --source-dir DIR",
+			     lister.files.changed);
 	if (incomplete)
 		quality_warn(reading->quality, "%s", incomplete);
 	quality_log_warnings(reading->quality);

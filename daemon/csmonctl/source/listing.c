@@ -81,11 +81,9 @@ static int compare_lines(const void *left, const void *right)
 }
 
 /* The file that declares the function comes first. */
-static struct line_sums sum_excerpt(const struct excerpt *excerpt)
+static struct line_sums sum_excerpt(const struct excerpt *excerpt,
+				    const struct source_function *function)
 {
-	const struct source_function *function =
-		excerpt->inlined ?:
-			image_source_function(excerpt->object->image, excerpt->function->start);
 	struct line_sums sums = { 0 };
 
 	if (function && function->declared.file)
@@ -222,8 +220,13 @@ static void print_range(struct lister *lister, const struct code_object *object,
 
 void print_excerpt(struct lister *lister, const struct excerpt *excerpt)
 {
-	struct line_sums sums = sum_excerpt(excerpt);
+	const struct source_function *function =
+		excerpt->inlined ?:
+			image_source_function(excerpt->object->image, excerpt->function->start);
+	struct line_sums sums = sum_excerpt(excerpt, function);
 
+	if (function)
+		source_check(&lister->files, function);
 	print_heading(lister, excerpt, &sums.total);
 	print_source(lister, &sums);
 	free(sums.lines);

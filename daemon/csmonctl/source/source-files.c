@@ -2,6 +2,7 @@
 #include "csmonctl/source/source-files.h"
 
 #include <string.h>
+#include <sys/stat.h>
 #include <uthash.h>
 
 #include "util/file.h"
@@ -32,14 +33,17 @@ static int open_source(const char *dir, const char *path)
 	return file_open_regular(AT_FDCWD, path, 0);
 }
 
-static void read_lines(struct source_file *file, const char *dir)
+static void read_lines(struct source_files *files, struct source_file *file)
 {
-	CLEANUP(close) int fd = open_source(dir, file->path);
+	CLEANUP(close) int fd = open_source(files->dir, file->path);
 	const char *at, *end;
+	struct stat status;
 	size_t len;
 
 	if (fd < 0 || file_read_whole(fd, file->path, MAX_FILE, &file->text, &len))
 		return;
+	if (!fstat(fd, &status) && status.st_mtime > files->captured)
+		files->changed = files->changed ?: file->path;
 	end = file->text + len;
 	at = file->text + (strncmp(file->text, BOM, strlen(BOM)) ? 0 : strlen(BOM));
 	for (; at < end; at = (const char *)(memchr(at, '\n', end - at) ?: end - 1) + 1)
@@ -72,13 +76,25 @@ char *source_text(struct source_files *files, struct source_line at)
 	if (!file) {
 		file = xcalloc(1, sizeof(*file));
 		file->path = at.file;
-		read_lines(file, files->dir);
+		read_lines(files, file);
 		HASH_ADD_PTR(files->all, path, file);
 	}
 	if (at.line <= file->nr_lines)
 		return show_line(file->lines[at.line - 1]);
 	files->missing = files->missing ?: at.file;
 	return xstrdup("");
+}
+
+void source_check(struct source_files *files, const struct source_function *function)
+{
+	const char *scope_end = strrchr(function->short_name, ':');
+	const char *name = scope_end ? scope_end + 1 : function->short_name;
+	CLEANUP(free) char *word = xasprintf("%.*s", (int)strcspn(name, "<"), name);
+	CLEANUP(free) char *text = source_text(files, function->declared);
+
+	/* A lambda, or a function that the compiler wrote, has no name in the source. */
+	if (*text && *word != '_' && !strstr(word, "operator") && !strstr(text, word))
+		files->changed = files->changed ?: function->declared.file;
 }
 
 void cleanup_source_files_clear(struct source_files *files)
