@@ -68,16 +68,20 @@ static void handle_death(struct service *service, const struct death *death,
 		monitor_crash(service->monitor, &crash);
 }
 
-static int on_deaths(sd_event_source *source, int fd, uint32_t events, void *context)
+void crashes_read(struct service *service)
 {
-	struct service *service = context;
 	struct thread_info who;
 	struct death death;
 
-	while (service->deaths->ops->read(service->deaths, &death)) {
+	while (service->deaths && service->deaths->ops->read(service->deaths, &death)) {
 		identify(service->session, &death, &who);
 		handle_death(service, &death, &who);
 	}
+}
+
+static int on_deaths(sd_event_source *source, int fd, uint32_t events, void *service)
+{
+	crashes_read(service);
 	return 0;
 }
 

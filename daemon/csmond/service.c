@@ -83,6 +83,8 @@ static int on_tick(sd_event_source *source, uint64_t usec, void *context)
 	struct service *service = context;
 	uint64_t beat_ns = decode_thread_heartbeat_ns(service->monitor->decoding);
 
+	/* Before the tick drops the last trace of threads that have ended. */
+	crashes_read(service);
 	feed_tick(service);
 	clients_tick(service);
 	share_tick(service);
@@ -184,8 +186,11 @@ static int start(struct service *service)
 static void stop(struct service *service)
 {
 	clients_close(service);
-	if (service->monitor && (service->monitor->session || service->reason))
+	if (service->monitor && (service->monitor->session || service->reason)) {
+		crashes_read(service);
 		feed_stop(service, STATE_ENDED, "csmond was stopped");
+		monitor_drain(service->monitor);
+	}
 	feed_close(service);
 	crashes_close(service);
 	monitor_stop(service->monitor);

@@ -110,6 +110,8 @@ void followers_close(struct service *service);
 void crashes_configure(struct service *service);
 /* Listens for them in any case, at least until the next reload; or says why it cannot. */
 int crashes_listen_for_events(struct service *service);
+/* Handles the deaths that have been reported. */
+void crashes_read(struct service *service);
 void crashes_tick(struct service *service);
 void crashes_close(struct service *service);
 

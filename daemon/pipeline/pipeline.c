@@ -369,8 +369,12 @@ struct decode_cost pipeline_push_within(struct pipeline *pipeline, const struct 
 	if (pipeline->messages)
 		message_begin_chunk(pipeline->messages, chunk);
 	cost = decode(pipeline, chunk, allowance);
-	if (pipeline->timeline)
+	if (pipeline->timeline) {
+		uint64_t began_ns = thread_cpu_ns();
+
 		timeline_end_chunk(pipeline->timeline, chunk);
+		cost.decode_ns += thread_cpu_ns() - began_ns;
+	}
 	tidy(pipeline, chunk->len);
 	return cost;
 }

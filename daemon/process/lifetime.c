@@ -28,6 +28,19 @@ uint64_t addr_spaces_thread_end(struct addr_spaces *spaces, const struct thread_
 	return ns;
 }
 
+bool addr_spaces_thread_has_code(struct addr_spaces *spaces, const struct thread_info *info)
+{
+	const struct thread *thread;
+	bool has_code;
+
+	pthread_rwlock_rdlock(&spaces->lock);
+	thread = find_thread(spaces, info);
+	has_code = (thread && process_has_code(thread->process)) || spaces->kernel.maps->count ||
+		   spaces->fixed.maps->count;
+	pthread_rwlock_unlock(&spaces->lock);
+	return has_code;
+}
+
 static void add_images(const struct process *process, struct image ***images, size_t *count)
 {
 	size_t nr_regions;

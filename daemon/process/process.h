@@ -76,6 +76,14 @@ struct region *process_regions(const struct process *process, size_t *count);
 /* A copy that later records do not change, with nothing marked as used. */
 struct addr_spaces *addr_spaces_copy(struct addr_spaces *spaces);
 
+/* About how much memory that takes.  Only for the thread that applies the records. */
+static inline uint64_t addr_spaces_copy_size(const struct addr_spaces *spaces)
+{
+	return spaces->nr_regions * sizeof(struct map_entry) +
+	       spaces->nr_threads *
+		       (sizeof(struct thread) + sizeof(struct process) + sizeof(struct map_table));
+}
+
 /* These build address spaces that are not yet shared, exactly as they were stored. */
 struct process *addr_spaces_add_process(struct addr_spaces *spaces, int32_t pid, uint64_t born_ns);
 /* @comm is already printable. */

@@ -106,15 +106,16 @@ void monitor_detach(struct monitor *monitor)
 	struct source *source = monitor->session->source;
 	struct source_health health;
 
-	if (!source->ops->stop(source))
-		monitor_read_ready(monitor);
+	/* A failure shows in the source's health, and what it has queued is still good. */
+	source->ops->stop(source);
+	monitor_read_ready(monitor);
 	source->ops->health(source, &health);
 	post_faults(monitor, &health);
 	monitor->faults += health.faults;
 	monitor->worst_stall_ns = MAX(monitor->worst_stall_ns, health.worst_stall_ns);
 	monitor->stopped_ns = now_ns();
-	decode_thread_finish(monitor->decoding);
 	monitor_save_pending(monitor);
+	decode_thread_finish(monitor->decoding);
 	/* No loan may outlive its source. */
 	if (monitor->has_loans) {
 		history_copy_loans(&monitor->history);

@@ -53,6 +53,7 @@ struct monitor {
 	uint64_t faults, worst_stall_ns; /* of the previous sessions */
 	uint64_t posted_faults; /* so many have been in an event */
 	uint64_t rule_free_ns[MAX_TRIGGERS]; /* for ratelimit_allows() */
+	uint64_t refusals_free_ns; /* likewise, for logging requests that are refused */
 	struct pending_call *pending; /* slow calls whose snapshots wait for their ends */
 	struct crash_limits crashes;
 	uint64_t limited, suppressed; /* snapshots not taken: by a watch's limit; otherwise */

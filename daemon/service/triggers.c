@@ -11,6 +11,7 @@
 #include "util/limits.h"
 #include "util/log.h"
 #include "process/lineage.h"
+#include "process/process.h"
 #include "service/ratelimit.h"
 
 /* How long the snapshot of an unfinished call waits for its end. */
@@ -50,13 +51,20 @@ static int busy(void)
 	return fail(EBUSY, "earlier snapshots are still being written; try again shortly");
 }
 
+/* Each snapshot in progress has its own. */
+static uint64_t copies_of_spaces(const struct monitor *monitor, uint64_t jobs)
+{
+	return jobs * addr_spaces_copy_size(session_of(monitor)->spaces);
+}
+
 /* Users' snapshots together hold little more than history does. */
 static int check_user_room(struct monitor *monitor)
 {
 	const struct saver_load load = saver_load(monitor->saver);
 	uint64_t bytes = load.user_bytes + monitor->history.trace.size;
+	uint64_t copies = copies_of_spaces(monitor, load.user_jobs);
 
-	if (load.user_jobs == LIMIT_CLIENTS ||
+	if (load.user_jobs == LIMIT_CLIENTS || copies > SPARE_MEMORY ||
 	    (load.user_jobs && bytes > monitor->config->history_size * 5 / 4))
 		return busy();
 	return 0;
@@ -69,20 +77,33 @@ static int check_room(struct monitor *monitor, enum urgency urgency)
 	uint64_t limit = urgency * monitor->config->history_size + SPARE_MEMORY + load.user_bytes;
 	/* Without a budget, the caller bounds the memory of all chunks together. */
 	uint64_t chunks = monitor->options.pace == PACE_UNLIMITED ? 0 : chunk_memory();
+	uint64_t copies = copies_of_spaces(monitor, load.automatic_jobs);
 
 	if (load.automatic_jobs >= MAX_QUEUED * urgency / URGENCY_CRASH ||
-	    (load.automatic_jobs && chunks + piece_memory() > limit))
+	    (load.automatic_jobs && chunks + piece_memory() + copies > limit))
 		return busy();
 	return 0;
 }
 
-static void flush(struct monitor *monitor)
+/* Whether history now has all trace up to this moment.  If not, what it has is still good. */
+static bool flush(struct monitor *monitor)
 {
 	struct source *source = monitor->session ? monitor->session->source : NULL;
+	int err;
 
-	/* If a fault spoils the flush, the history is still good. */
-	if (source && source->ops->flush && !source->ops->flush(source))
-		monitor_read_ready(monitor);
+	if (!source || !source->ops->flush)
+		return true;
+	err = source->ops->flush(source);
+	monitor_read_ready(monitor);
+	return !err;
+}
+
+static void note_flush(struct history_cut *cut, bool flushed)
+{
+	if (!flushed)
+		quality_incomplete(&cut->quality,
+				   "the latest trace could not be flushed, so this may end early; "
+				   "raise capture.ring, or look for a fault in the journal");
 }
 
 /* Not after a crash loop: parsing trace may have been the cause. */
@@ -147,32 +168,52 @@ static struct history_extent requested_extent(const struct monitor *monitor, uin
 	return (struct history_extent){ last_ns ? now - MIN(now, last_ns) : 0, TIME_NEVER };
 }
 
+static int save_request(struct monitor *monitor, const struct snapshot_request *request,
+			const struct trigger *trigger, struct save_job *job)
+{
+	struct excerpt_scope scope = { .tasks = request->tasks };
+	CLEANUP(history_cut_free) struct history_cut *cut = NULL;
+	struct history_extent extent;
+	int err = check_captured(monitor) ?: check_user_room(monitor);
+	bool flushed;
+
+	if (err)
+		return err;
+	extent = requested_extent(monitor, request->last_ns);
+	flushed = flush(monitor);
+	cut = cut_history(monitor, extent);
+	note_flush(cut, flushed);
+	err = check_trace(cut);
+	if (err)
+		return err;
+	scope.from_ns = extent.from_ns;
+	scope.narrowed = scope.needs_own_trace = *trigger->detail;
+	if (extent.from_ns && cut->lost_until_ns > extent.from_ns)
+		quality_warn(&cut->quality,
+			     "history reached back only %s; raise history.size, or trace less",
+			     text_duration((double)history_span_ns(&monitor->history)).s);
+	submit(monitor, job, trigger, new_excerpt(monitor, scope), TAKE(cut));
+	return 0;
+}
+
+/* A program need not read the reply, so a refusal is also counted and logged. */
 int monitor_snapshot(struct monitor *monitor, const struct snapshot_request *request,
 		     struct save_job *job)
 {
 	CLEANUP(free) char *detail = snapshot_request_text(request);
 	const struct trigger trigger = { "user", detail, .label = (char *)request->label };
-	struct excerpt_scope scope = { .tasks = request->tasks };
-	CLEANUP(history_cut_free) struct history_cut *cut = NULL;
-	struct history_extent extent;
-	int err = check_captured(monitor) ?: check_user_room(monitor);
+	int err = save_request(monitor, request, &trigger, job);
+	uint64_t now = now_ns();
 
-	if (err)
-		return err;
-	extent = requested_extent(monitor, request->last_ns);
-	flush(monitor);
-	cut = cut_history(monitor, extent);
-	err = check_trace(cut);
-	if (err)
-		return err;
-	scope.from_ns = extent.from_ns;
-	scope.narrowed = scope.needs_own_trace = *detail;
-	if (extent.from_ns && cut->lost_until_ns > extent.from_ns)
-		quality_warn(&cut->quality,
-			     "history reached back only %s; raise history.size, or trace less",
-			     text_duration((double)history_span_ns(&monitor->history)).s);
-	submit(monitor, job, &trigger, new_excerpt(monitor, scope), TAKE(cut));
-	return 0;
+	if (!err)
+		return 0;
+	monitor->suppressed++;
+	events_post_snapshot(monitor->options.events, &trigger, NULL, NULL, failure());
+	if (ratelimit_allows(monitor->refusals_free_ns, RATELIMIT_BURST, now)) {
+		ratelimit_charge(&monitor->refusals_free_ns, now);
+		log_warning("a snapshot was asked for, but not saved: %s", failure());
+	}
+	return err;
 }
 
 /* ---- Crashes ---- */
@@ -208,11 +249,12 @@ static void save_crash(struct monitor *monitor, const struct trigger_rule *rule,
 	struct history_extent extent = { 0, TIME_NEVER };
 	bool in_pause = trigger->start_ns > monitor->stopped_ns &&
 			(!monitor->session || trigger->start_ns < monitor->started_ns);
+	bool flushed = flush(monitor);
 	struct history_cut *cut;
 
-	flush(monitor);
 	extent.sched_from_ns = history_sched_from_ns(&monitor->history, CRASH_SCHED_EVENTS);
 	cut = cut_history(monitor, extent);
+	note_flush(cut, flushed);
 	if (in_pause)
 		quality_incomplete(
 			&cut->quality,
@@ -326,6 +368,7 @@ static int cut_call(struct monitor *monitor, const struct trigger_rule *rule,
 {
 	struct history_extent extent = { from_ns, slow->decoded_ns };
 	int err = check_captured(monitor) ?: check_room(monitor, URGENCY_SLOW_CALL);
+	bool flushed = true;
 
 	if (err)
 		return err;
@@ -334,8 +377,9 @@ static int cut_call(struct monitor *monitor, const struct trigger_rule *rule,
 	else if (*rule->thread)
 		extent.until_ns += CYCLE_TAIL_NS;
 	if (slow->call.unfinished || *rule->thread)
-		flush(monitor);
+		flushed = flush(monitor);
 	*cut = cut_history(monitor, extent);
+	note_flush(*cut, flushed);
 	return check_trace(*cut);
 }
 

@@ -62,18 +62,13 @@ static bool is_traced(void *context, int32_t tid, uint64_t time_ns)
 {
 	const struct keeper_options *options = &((struct keeper *)context)->options;
 	struct thread_info thread;
-	struct image **images;
-	size_t count;
 
 	addr_spaces_thread(options->spaces, tid, TIME_NEVER - 1, &thread);
 	if (thread.pid == TID_UNKNOWN ||
 	    addr_spaces_thread_end(options->spaces, &thread) < now_ns() - MIN(now_ns(), LINGER_NS))
 		return false;
-	images = addr_spaces_thread_images(options->spaces, &thread, &count);
-	for (size_t i = 0; i < count; i++)
-		image_put(images[i]);
-	free(images);
-	return count && addr_spaces_chooses(options->spaces, tid, time_ns);
+	return addr_spaces_thread_has_code(options->spaces, &thread) &&
+	       addr_spaces_chooses(options->spaces, tid, time_ns);
 }
 
 struct keeper *keeper_new(const struct keeper_options *options)
