@@ -653,6 +653,65 @@ static void pieces_that_never_run_take_under_fifty_bytes_each(void **state)
 	assert_in_range(jit_memory_add(0), count, 50 * count);
 }
 
+static void check_late_record(int protection)
+{
+	uint64_t first_ns, second_ns;
+
+	start(protection);
+	open_dump(0);
+	put(0, CODE(1));
+	first_ns = now_ns();
+	put(0, CODE(2));
+	second_ns = now_ns();
+	enter(0);
+	declare(first_ns, 0, "replaced", CODE(1));
+	enter(0);
+	assert_string_not_equal(at(second_ns, 0), "replaced 1");
+	assert_string_not_equal(at(enter(0), 0), "replaced 1");
+}
+
+static void a_late_record_of_replaced_code_is_not_believed_in_writable_memory(void **state)
+{
+	check_late_record(RWX);
+}
+
+static void a_late_record_of_replaced_code_is_not_believed_in_fixed_memory(void **state)
+{
+	check_late_record(RX);
+}
+
+static void a_loss_of_sideband_does_not_make_a_jitdump_cut_short(void **state)
+{
+	struct buffer bytes = { 0 };
+	uint64_t time_ns;
+
+	start(RWX);
+	open_dump(0);
+	time_ns = compile(0, "first", CODE(1));
+	jitdump_begin(&bytes, 0, 100, now_ns(), 0);
+	add_to_dump(&bytes);
+	jit_follower_note(follower, &(struct record){ RECORD_LOST, .time_ns = now_ns() }, NULL);
+	assert_string_equal(at(time_ns, 0), "first 1");
+	jit_follower_take_warnings(follower, &quality);
+	assert_int_equal(quality.nr_warnings, 0);
+}
+
+static void moves_of_a_long_piece_are_not_all_loaded(void **state)
+{
+	CLEANUP(free) void *code = xcalloc(ARENA, 1);
+	struct buffer bytes = { 0 };
+	uint64_t time_ns;
+
+	start(RWX);
+	open_dump(0);
+	time_ns = now_ns();
+	jitdump_add_load(&bytes, time_ns, (uintptr_t)arena, "long", code, ARENA);
+	for (int i = 0; i < 20; i++)
+		jitdump_add_move(&bytes, time_ns, (uintptr_t)arena, (uintptr_t)arena, ARENA);
+	add_to_dump(&bytes);
+	assert_string_equal(at(enter(0), 0), "absent");
+}
+
 #define TEST(name) cmocka_unit_test_setup_teardown(name, setup, teardown)
 
 int main(void)
@@ -662,6 +721,10 @@ int main(void)
 		TEST(own_span_decides_only_for_the_thread_that_made_the_code),
 		TEST(moved_code_keeps_its_name),
 		TEST(code_that_differs_from_its_record_is_in_doubt_until_the_next_comes),
+		TEST(a_late_record_of_replaced_code_is_not_believed_in_writable_memory),
+		TEST(a_late_record_of_replaced_code_is_not_believed_in_fixed_memory),
+		TEST(a_loss_of_sideband_does_not_make_a_jitdump_cut_short),
+		TEST(moves_of_a_long_piece_are_not_all_loaded),
 		TEST(times_of_another_clock_are_not_used),
 		TEST(neighbours_share_a_mapping_and_a_long_piece_has_one_image),
 		TEST(writable_code_counts_only_between_readings_that_agree),

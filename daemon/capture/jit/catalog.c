@@ -359,7 +359,10 @@ static bool is_replaced(const struct jit_catalog *catalog)
 	       !fstat(catalog->map.fd, &ours) && ours.st_ino != now.st_ino;
 }
 
-/* An earlier process with its number may have left lines, and CPython appends to those. */
+/*
+ * An earlier process with its number may have left lines, and CPython appends to those.  For one that
+ * began before the capture the dates say nothing: a board with no battery steps its clock after boot.
+ */
 static void skip_stale(struct jit_catalog *catalog)
 {
 	struct jit_file *map = &catalog->map;

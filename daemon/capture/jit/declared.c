@@ -12,6 +12,8 @@
 #define MAX_GAP 96
 #define MAX_PYTHON_GAP 320
 #define MAX_JOIN_NS (100 * NSEC_PER_MSEC)
+/* For one page at a time.  A short record can make a long piece be read again. */
+#define MAX_LOADED (256 * MIB)
 #define BATCH_BYTES (64 * KIB)
 /* A runtime writes code, and within this time reads the clock for its record. */
 #define RECORD_DELAY_NS (100 * NSEC_PER_MSEC)
@@ -203,10 +205,12 @@ void declared_add(struct jit_reader *reader, struct jit_page *page, struct liste
 		  size_t count)
 {
 	struct batch batch = { reader, page };
+	uint64_t loaded = 0;
 
 	for (size_t i = 0; i < count; i++) {
+		loaded += pieces[i].piece.size;
 		/* Further entries would take memory too, so one stands for all that are left. */
-		if (jit_memory_is_full()) {
+		if (jit_memory_is_full() || loaded > MAX_LOADED) {
 			flush(&batch);
 			if (!page->state->is_shut)
 				page_add_doubt(page, JIT_DECLARED, page->address,

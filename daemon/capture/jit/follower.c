@@ -259,8 +259,10 @@ void jit_follower_note(struct jit_follower *follower, const struct record *recor
 		if (parent)
 			follow(follower, record, parent->reader);
 	} else if (record->kind == RECORD_LOST) {
-		while (follower->running)
+		while (follower->running) {
+			follower->running->reader->interrupted = true;
 			end(follower, follower->running, record->time_ns);
+		}
 	} else if (f && (record->kind == RECORD_EXEC ||
 			 !addr_spaces_process(follower->spaces, record->pid))) {
 		end(follower, f, record->time_ns);

@@ -95,7 +95,7 @@ static bool update_catalog(struct jit_reader *reader, uint64_t time_ns, uint64_t
 	pthread_mutex_unlock(&shared->lock);
 	if (path)
 		catalog_add_dump(catalog, fd, path);
-	catalog->ended = ended;
+	catalog->ended = ended && !reader->interrupted;
 	is_done = catalog_update(catalog, ended ? TIME_NEVER : time_ns, now_ns() + longest_ns);
 	if (catalog->python)
 		__atomic_store_n(&reader->code.python, true, __ATOMIC_RELAXED);
@@ -247,7 +247,7 @@ static bool read_page(struct jit_reader *reader, const struct ancestry *line, st
 		add_declared(reader, page);
 	}
 	if (state->has_declared && reading.outcome == READ_DONE && (is_new || state->unchecked))
-		declared_check(page, &reading, agreed_ns);
+		declared_check(page, &reading, state->unchecked ? 0 : agreed_ns);
 	if (page->observed)
 		observe(reader, line, page, &reading);
 	page->known_ns = is_done ? MIN(page->known_ns, reading.time_ns) : 0;

@@ -54,6 +54,7 @@ struct jit_reader {
 	struct quality quality; /* not yet passed on */
 	struct long_piece *long_pieces;
 	uint64_t pruned_ns;
+	bool interrupted; /* set before its end: side-band was lost, and the program may go on */
 	bool finished; /* the program has ended, and its files have been read to their ends */
 
 	/* The latest answer of jit_target_area(), and ->news.nr_mappings at that time. */

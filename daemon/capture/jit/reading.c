@@ -133,7 +133,7 @@ void page_read(struct jit_reader *reader, struct jit_page *page, struct reading 
 
 	reading->maker = 0;
 	reading->doubt_ns = was_fixed && since.count ? since.first_ns : state->read_ns;
-	if (was_fixed && !since.count && !state->unreadable) {
+	if (was_fixed && !since.count && !state->unreadable && !state->unchecked) {
 		reading->outcome = READ_SPARED;
 		state->read_ns = reading->time_ns = MAX(state->read_ns, since.applied_ns);
 		state->nr_mappings = since.total;
