@@ -18,6 +18,10 @@ static void add_image(struct input_options *options, char *text)
 	if (options->nr_images == LIMIT_GIVEN_IMAGES)
 		usage_error("--image may be given at most %d times", LIMIT_GIVEN_IMAGES);
 	if (at) {
+		/* /proc/PID/maps and objdump write hexadecimal with no prefix. */
+		if (strncasecmp(at + 1, "0x", 2) != 0 && strcmp(at + 1, "0") != 0)
+			usage_error("--image: write the address in hexadecimal, as in @0x%s",
+				    at + 1);
 		check_option("--image", parse_number(at + 1, &image.address));
 		image.placed = true;
 		*at = '\0';

@@ -140,6 +140,7 @@ int addr_spaces_map_during(struct addr_spaces *spaces, uint64_t from_ns, uint64_
  * Adds to a core's fixed @memory, from 1.  Cores see each other's memory where their own has
  * nothing; otherwise the earliest of those that overlap is used.
  */
+#define MEMORY_OF_ALL INT32_MAX /* each core takes it for its own */
 int addr_spaces_map_fixed(struct addr_spaces *spaces, unsigned int memory,
 			  unsigned int security_states, const struct mapping *mapping);
 /* Side-band between these times was lost: every process ends, and the caller adds each again. */

@@ -144,7 +144,7 @@ static void search_fixed(struct search *search, struct map_table *fixed, bool ow
 	for (size_t i = 0; !search->found && i < fixed->count; i++) {
 		struct region *region = &fixed->entries[i].region;
 
-		if ((region->memory == exec->memory) == own &&
+		if ((region->memory == exec->memory || region->memory == MEMORY_OF_ALL) == own &&
 		    (region->security_states & (exec->security_state ?: SECURITY_ANY)) &&
 		    narrow(search, region))
 			search->found = region;

@@ -43,6 +43,8 @@ timeline() {
 	[[ $output == *'64 B of padding'*doctor* ]]
 	run -2 csmonctl report dump.bin --core pentium
 	[[ $output == *Cortex-A57* ]]
+	run -2 csmonctl report dump.bin --image loop@00400000
+	[[ $output == *"as in @0x00400000"* ]]
 	run -2 csmonctl report dump.bin --image loop@here
 	run -1 csmonctl report dump.bin --image absent
 	sample-snapshot snapshot 8K

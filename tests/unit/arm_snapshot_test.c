@@ -278,6 +278,24 @@ static void missing_dump_is_found_at_the_top_of_symfs_or_given(void **state)
 	options = (struct input_options){ .images = { { scratch_elf("loop", &loop_program) } },
 					  .nr_images = 1 };
 	assert_true(outcome_of_path(scratch_path(""), &options).exact);
+	put("cpu.ini",
+	    CORE("cpu_0", "Cortex-A57") "[dump]\nfile=absent.bin\naddress=0x400200\nlength=4096\n");
+	assert_true(outcome_of_path(scratch_path(""), &options).exact);
+}
+
+static void dump_that_is_shorter_than_its_length_hides_no_other(void **state)
+{
+	put("short.bin", "data");
+	put("cpu.ini",
+	    CORE("cpu_0",
+		 "Cortex-A57") "[dump]\nfile=short.bin\naddress=0x400000\nlength=4096\n" DUMP);
+	expect(ALL, true, "short.bin ends before its length");
+}
+
+static void only_source_that_cannot_be_read_gives_its_flaw(void **state)
+{
+	put("etm.ini", "not an ini file");
+	assert_contains(outcome_of_path(scratch_path(""), NULL).text, "etm.ini:1");
 }
 
 static void wrong_trace_id_or_format_is_named(void **state)
@@ -423,6 +441,8 @@ int main(void)
 		TEST(core_is_named_by_model_or_architecture),
 		TEST(memory_may_be_physical_or_of_another_device),
 		TEST(missing_dump_is_found_at_the_top_of_symfs_or_given),
+		TEST(dump_that_is_shorter_than_its_length_hides_no_other),
+		TEST(only_source_that_cannot_be_read_gives_its_flaw),
 		TEST(wrong_trace_id_or_format_is_named),
 		TEST(later_version_of_the_format_is_refused),
 		TEST(thumb_bit_in_the_address_of_a_dump_is_cleared),

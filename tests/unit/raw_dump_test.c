@@ -104,6 +104,12 @@ static void memory_that_was_never_written_is_no_gap(void **state)
 			etm_raw(&dump, &fills[i], sizeof(*fills));
 		}
 		assert_whole(read_dump(dump.bytes, dump.len), ROUNDS);
+
+		dump.len = 0;
+		etm_raw(&dump, trace.bytes, trace.len);
+		while (dump.len < 40 * KIB)
+			etm_raw(&dump, (const uint8_t *)&fills[i] + dump.len % sizeof(*fills), 1);
+		assert_whole(read_dump(dump.bytes, dump.len), ROUNDS);
 		free(dump.bytes);
 	}
 	/* Without frames, the last packet's own zeros must stay. */
@@ -227,6 +233,24 @@ static void stm_is_told_from_an_etm_in_the_same_sink(void **state)
 	free(frames.bytes);
 }
 
+static void source_with_no_sync_point_rules_out_exact(void **state)
+{
+	struct etm streams[2] = { loop_trace(ROUNDS, 0) }, frames = { 0 };
+	struct outcome outcome;
+	uint64_t seed = 1;
+
+	for (int i = 0; i < 1400; i++)
+		ETM_RAW(&streams[1], 0xf7);
+	etm_frame(&frames, streams, 2, 0x10, 30, &seed);
+	outcome = read_dump(frames.bytes, frames.len);
+	assert_int_equal(outcome.totals.instructions, ROUNDS * LOOP_INSTRUCTIONS);
+	assert_contains(outcome.text, "ID 0x11 has no sync point");
+	assert_false(outcome.exact);
+	free(streams[0].bytes);
+	free(streams[1].bytes);
+	free(frames.bytes);
+}
+
 static void file_with_no_trace_says_what_it_has(void **state)
 {
 	uint8_t padding[64] = { 0 }, noise[4096];
@@ -268,6 +292,7 @@ int main(void)
 		cmocka_unit_test(guessed_registers_decode_generated_trace),
 		cmocka_unit_test(thread_in_a_wide_vmid_is_found),
 		cmocka_unit_test(stm_is_told_from_an_etm_in_the_same_sink),
+		cmocka_unit_test(source_with_no_sync_point_rules_out_exact),
 		cmocka_unit_test(file_with_no_trace_says_what_it_has),
 		cmocka_unit_test(dump_past_the_limit_is_refused),
 	};

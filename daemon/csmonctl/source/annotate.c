@@ -193,10 +193,11 @@ static int annotate(const struct request *request, struct reading *reading)
 			     "cannot read the lines of %s; --source-dir DIR says where it is now",
 			     lister.files.missing);
 	if (lister.files.changed)
-		quality_warn(reading->quality,
-			     "%s may have changed since the build, and the counts then stand beside "
-			     "the wrong text; give that build's source with --source-dir DIR",
-			     lister.files.changed);
+		quality_warn(
+			reading->quality,
+			"%s may have changed since the build, and the counts then stand beside "
+			"the wrong text; give that build's source with --source-dir DIR",
+			lister.files.changed);
 	if (incomplete)
 		quality_warn(reading->quality, "%s", incomplete);
 	quality_log_warnings(reading->quality);

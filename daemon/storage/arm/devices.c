@@ -371,6 +371,12 @@ static int map_dump(struct arm_dumps *dumps, const struct dump *dump, unsigned i
 		return fail(E2BIG, "%s: more than %d dump files", dumps->dir, LIMIT_IMAGES);
 	size = image_size(mapping.image);
 	length = dump->length ?: size - MIN(mapping.offset, size);
+	if (!image_why_absent(mapping.image) && length > size - MIN(mapping.offset, size)) {
+		length = size - MIN(mapping.offset, size);
+		quality_warn(&dumps->input->quality,
+			     "the dump %s ends before its length, after %" PRIu64 " bytes",
+			     dump->file, length);
+	}
 	mapping.end = mapping.start + MIN(length, UINT64_MAX - mapping.start);
 	dumps->latest_end = mapping.end;
 	if (!length)

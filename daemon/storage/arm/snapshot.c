@@ -224,6 +224,7 @@ static bool is_needless(const struct buffer *buffer)
 static int attach_buffers(struct parts *parts)
 {
 	const struct quality *quality = &parts->input->quality;
+	size_t count;
 	int err = 0;
 
 	for (size_t i = 0; !err && i < parts->nr_buffers; i++) {
@@ -232,9 +233,11 @@ static int attach_buffers(struct parts *parts)
 	}
 	if (err || parts->input->config.nr_streams)
 		return err;
-	return fail(EINVAL, "%s names no source that can be decoded%s%s", parts->trace->name,
-		    quality->nr_warnings ? ": " : "",
-		    quality->nr_warnings ? quality->warnings[quality->nr_warnings - 1] : "");
+	/* The first says what is wrong with a file, and the last what follows from that. */
+	count = quality->nr_warnings;
+	return fail(EINVAL, "%s names no source that can be decoded%s%s%s%s", parts->trace->name,
+		    count ? ": " : "", count ? quality->warnings[0] : "", count > 1 ? "; " : "",
+		    count > 1 ? quality->warnings[count - 1] : "");
 }
 
 static bool all_cores_have_thumb(const struct trace_config *config)
@@ -247,12 +250,12 @@ static bool all_cores_have_thumb(const struct trace_config *config)
 	return true;
 }
 
-/* A device's number is that of its memory, from 1.  What the user gives comes before any other's. */
+/* A device's number is that of its memory, from 1.  What the user gives comes before any dump. */
 static int map_memory(struct parts *parts)
 {
 	struct input *input = parts->input;
 	struct arm_dumps dumps = { input, parts->dir, all_cores_have_thumb(&input->config) };
-	int err = given_images_map(input, parts->nr_devices + 1);
+	int err = given_images_map(input, MEMORY_OF_ALL);
 
 	for (size_t i = 0; !err && i < parts->nr_devices; i++)
 		err = arm_map_dumps(&dumps, parts->devices[i].ini, i + 1);

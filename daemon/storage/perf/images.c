@@ -63,6 +63,8 @@ static void try_fd(struct search *search, int fd)
 	if (fd >= 0)
 		try_image(search, search->is_module ? module_file_open(fd, search->name) :
 						      image_from_fd(fd, search->name));
+	else if (fd == -EXDEV)
+		search->rejected = "is behind a link that leads out of the directory";
 }
 
 static void try_file(struct search *search, const char *root, const char *path)

@@ -7,6 +7,7 @@
 
 #include "util/file.h"
 #include "util/log.h"
+#include "util/text.h"
 #include "decode/etm4/packet.h"
 #include "storage/lazy.h"
 
@@ -84,7 +85,9 @@ static int measure_fill(const struct stored_buffer *buffer, bool backward, struc
 				     WORD);
 	bool more = !err && (!load_le32(word) || is_no_frame(word));
 
-	*fill = (struct fill){ .zeros = more && !load_le32(word) };
+	*fill = (struct fill){ .zeros = more && !load_le32(word),
+			       .is_common = load_le32(word) == UINT32_MAX ||
+					    load_le32(word) == 0xdeadbeef };
 	while (more && fill->len < buffer->size) {
 		size_t len = MIN(sizeof(block), buffer->size - fill->len);
 		uint64_t start = backward ? buffer->size - fill->len - len : fill->len;
@@ -114,7 +117,7 @@ int stored_buffer_find_fill(struct stored_buffer *buffer)
 
 static uint64_t fill_len(const struct fill *fill, enum framing framing)
 {
-	return fill->zeros || framing != FRAMING_NONE ? fill->len : 0;
+	return fill->zeros || fill->is_common || framing != FRAMING_NONE ? fill->len : 0;
 }
 
 void stored_buffer_set_layout(struct stored_buffer *buffer, enum framing framing, uint64_t start)
@@ -133,8 +136,10 @@ void stored_buffer_set_layout(struct stored_buffer *buffer, enum framing framing
 		end = buffer->from;
 	else if (framing == FRAMING_FRAMES)
 		end = buffer->from + roundup(end - buffer->from, FRAME_SIZE);
-	else
-		end += framing == FRAMING_NONE ? PACKET_ZEROS : FRAME_SIZE - 1;
+	else if (framing != FRAMING_NONE)
+		end += FRAME_SIZE - 1;
+	else if (buffer->tail.zeros)
+		end += PACKET_ZEROS;
 	buffer->to = MIN(end, buffer->size);
 }
 
@@ -234,5 +239,10 @@ int stored_buffer_attach(const struct stored_buffer *buffer, struct input *input
 							     from - start, to - start };
 		input->size += to - from;
 	}
+	if (buffer->framing == FRAMING_NONE && buffer->tail.is_common && buffer->tail.len)
+		quality_warn(
+			&input->quality,
+			"the last %s of %s repeat one word, and are taken for unwritten memory",
+			text_bytes((double)buffer->tail.len).s, name);
 	return sink;
 }

@@ -10,7 +10,8 @@
 /* Bytes at one end that repeat a word, as memory does that the sink never wrote. */
 struct fill {
 	uint64_t len;
-	bool zeros; /* any other word could be trace, if there are no frames */
+	bool zeros;
+	bool is_common; /* ones or 0xdeadbeef; any other word could be trace, if there are no frames */
 };
 
 /* Starts as zeros. */

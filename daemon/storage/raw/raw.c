@@ -232,9 +232,10 @@ static void tell_assumptions(struct input *input, const struct layout *layout,
 			tell_unit(input, survey, i, told);
 	}
 	if (*unsynced)
-		quality_warn(&input->quality,
-			     "the trace with ID %s has no sync point, so none of it can be decoded",
-			     unsynced);
+		quality_incomplete(
+			&input->quality,
+			"the trace with ID %s has no sync point, so none of it can be decoded",
+			unsynced);
 }
 
 static int add_code(struct input *input)

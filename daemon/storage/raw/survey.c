@@ -19,6 +19,9 @@
 /* The short sync point of older protocols often stays whole within a frame. */
 #define UNFRAMED_OLDER 0.3
 
+/* No system with those protocols has more sources.  Bytes that are no frames seem to. */
+#define MAX_OLDER_IDS 12
+
 #define FULL_SYNC "\xff\xff\xff\x7f"
 #define FULL_SYNC_SIZE 4
 
@@ -96,9 +99,12 @@ static struct layout try_layout(struct search *search, enum framing framing, uin
 	CLEANUP(survey_free) struct survey *survey = NULL;
 	struct layout layout = { framing, start };
 	double good = 0, all = 0;
+	unsigned int nr_ids = 0;
 
 	stored_buffer_set_layout(&search->buffer, framing, start);
 	search->err = search->err ?: survey_read(&search->buffer, search->window, &survey);
+	for (unsigned int id = 0; survey && id < TRACE_IDS; id++)
+		nr_ids += !!survey->ids[id].bytes;
 	for (unsigned int id = 0; survey && id < TRACE_IDS; id++) {
 		const struct id_survey *found = &survey->ids[id];
 		struct likeness likeness = guess_likeness(&found->sample);
@@ -108,6 +114,8 @@ static struct layout try_layout(struct search *search, enum framing framing, uin
 			continue;
 		if (likeness.family == FAMILY_OLDER && !id && search->expected != FRAMING_NONE)
 			likeness.score *= UNFRAMED_OLDER;
+		if (likeness.family == FAMILY_OLDER && nr_ids > MAX_OLDER_IDS)
+			likeness.score *= PLAUSIBLE;
 		good += (double)found->bytes * likeness.score;
 		layout.syncs += likeness.syncs;
 		id_set_add(layout.ids, id);
