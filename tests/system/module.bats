@@ -12,7 +12,17 @@ setup_file() {
 		two() { echo "taskset -c 1 churn $1 & taskset -c 2 churn $1; wait"; }
 		poll_every() { echo "$1" > /sys/module/csmon/parameters/min_poll_us; }
 
-		tapped_whole exact swap=quiesced ring=16M -- "$(two 10000000)"
+		# How fast the reader is beside them depends on the host, so it catches up after each 10 MB.
+		catch_up() {
+			for _ in {1..100}; do
+				[ $(($(boardctl count written) - $(du -cb exact-*.bin | tail -n 1 | cut -f 1))) \
+					-gt 2000000 ] || break
+				sleep 0.05
+			done
+		}
+
+		tapped_whole exact swap=quiesced ring=16M -- "$(declare -f catch_up)
+			for _ in {1..10}; do $(two 1000000); catch_up; done"
 		tapped free -- "$(two 1000000)"
 		tapped_whole alone comm=churn -- 'taskset -c 1 churn 1000000'
 		tapped_whole kernel swap=quiesced levels=both -- "$(two 300000)"

@@ -709,7 +709,7 @@ static void moves_of_a_long_piece_are_not_all_loaded(void **state)
 	for (int i = 0; i < 20; i++)
 		jitdump_add_move(&bytes, time_ns, (uintptr_t)arena, (uintptr_t)arena, ARENA);
 	add_to_dump(&bytes);
-	assert_string_equal(at(enter(0), 0), "absent");
+	assert_string_equal(at(enter(0), 0), "[unknown] 0");
 }
 
 #define TEST(name) cmocka_unit_test_setup_teardown(name, setup, teardown)
