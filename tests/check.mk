@@ -35,7 +35,8 @@ check: test-programs
 	@XDG_CACHE_HOME=/dev/null $(RUN_TESTS) $(QUICK_TESTS) $(UNIT_TESTS)
 
 soak: test-programs
-	@$(RUN_TESTS) $(sort $(wildcard tests/soak/*.bats))
+	@ALL_BOARDS=yes $(RUN_TESTS) $(sort $(wildcard tests/soak/*.bats)) \
+		$(shell grep -l '^boards ' $(SYSTEM_TESTS))
 
 # The board's models are compiled inside QEMU, with its headers and its warnings as errors.
 TIDY_SOURCES := $(filter-out tests/board/qemu/%,$(shell find daemon tests -name '*.c'))

@@ -8,7 +8,7 @@
 load board
 load report
 
-BOARDS=(nano thor)
+boards nano thor
 CRASHES=(fault first abort assert throw rethrow noexcept terminate pointer handler handler-pointer
 	smash stray)
 SOURCE=$BATS_TEST_DIRNAME/../programs/fatal.cpp

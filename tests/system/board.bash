@@ -26,6 +26,13 @@
 
 BOARD_DIR=$(readlink -f "$(dirname "${BASH_SOURCE[0]}")/../board")
 
+# boards NAME...: sets $BOARDS to the first, or in `make soak` to all.
+# shellcheck disable=SC2034
+boards() {
+	BOARDS=("$@")
+	[ -n "${ALL_BOARDS:-}" ] || BOARDS=("$1")
+}
+
 board_use() {
 	BOOT=$BATS_FILE_TMPDIR/$1
 	SHARE=$BOOT/share

@@ -9,7 +9,7 @@ load board
 load perf
 load report
 
-BOARDS=(nano thor)
+boards nano thor
 
 guest() {
 	local program=(branches-static 3000)

@@ -9,7 +9,7 @@ load perf
 load report
 load cycles
 
-BOARDS=(thor juno)
+boards thor juno
 
 guest() {
 	# record NAME [OPTION]... -- COMMAND...
@@ -194,6 +194,7 @@ says() {
 @test "two busy CPUs lose nothing with a TRBE each, and are exact or say so with one ETR" {
 	board_use thor
 	shows two 'calls("every") == 400000'
+	[ -n "${ALL_BOARDS:-}" ] || return 0
 	board_use juno
 	shows two 'calls("every") | . > 0 and . <= 400000'
 	shows two 'calls("every") == 400000 or .gaps.swap + .gaps.sink_stop + .gaps.wrap > 0'

@@ -3,7 +3,7 @@
 #
 # User space keeps to what Ubuntu 18.04 has. The oldest release that Debian's mirrors still serve
 # stands in for it on arm64, with its own compiler, and the rest is checked by symbol version.
-# gcc7.bats has the compiler itself.
+# tests/soak/gcc7.bats has the compiler itself.
 
 TOP=$(readlink -f "$BATS_TEST_DIRNAME/../..")
 OLDEST=bullseye

@@ -6,7 +6,7 @@
 load board
 load report
 
-BOARDS=(nano thor)
+boards nano thor
 
 setup_file() {
 	for board in "${BOARDS[@]}"; do

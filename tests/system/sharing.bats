@@ -8,7 +8,7 @@
 load board
 load report
 
-BOARDS=(nano thor)
+boards nano thor
 CALLS=1500000
 CYCLES=3000
 

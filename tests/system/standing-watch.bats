@@ -7,7 +7,7 @@
 load board
 load report
 
-BOARDS=(nano thor)
+boards nano thor
 CYCLES=4000
 
 guest() {

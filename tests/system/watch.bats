@@ -8,7 +8,7 @@
 load board
 load report
 
-BOARDS=(nano thor)
+boards thor nano
 
 guest() {
 	local -a watch=(csmonctl watch --state-dir /share/state --function control_step --over 1s)

@@ -4,8 +4,8 @@
 # they emit. Swaps are quiesced, since a free one would lose some of the light process's calls.
 # shellcheck disable=SC2016,SC2154,SC2030,SC2031
 
-load board
-load report
+load ../system/board
+load ../system/report
 
 setup_file() {
 	board_boot --board "${STROBE_BOARD:-nano}" <<- 'EOF'

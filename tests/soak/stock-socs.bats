@@ -4,8 +4,8 @@
 # Validates what Orin and Juno add to the virtual board with Linux's own drivers: an SMMU, clusters
 # that lose power, requests for synchronization and a TPIU.
 
-load board
-load board-stock
+load ../system/board
+load ../system/board-stock
 
 # In the guest: CPUs in the arguments go offline, and the first then records.
 record_after_offline() {

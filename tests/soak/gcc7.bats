@@ -2,8 +2,8 @@
 # SPDX-License-Identifier: MIT
 #
 # User space builds without a warning with Ubuntu 18.04's compiler, and old headers and libraries.
-# There is no such compiler for arm64 to be had, so this one is for x86-64. portability.bats checks
-# an arm64 build by symbol version.
+# There is no such compiler for arm64 to be had, so this one is for x86-64. tests/system/portability.bats
+# checks an arm64 build by symbol version.
 
 TOP=$(readlink -f "$BATS_TEST_DIRNAME/../..")
 

@@ -5,7 +5,7 @@
 # test depends on them.
 # shellcheck disable=SC2016,SC2154,SC2317
 
-load board
+load ../system/board
 
 guest() {
 	# counted NAME COMMAND...: a step, and what the board counted before and after it.

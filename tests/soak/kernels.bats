@@ -3,8 +3,8 @@
 #
 # The module builds for each of Debian's kernels, and works on the oldest and the newest.
 
-load board
-load report
+load ../system/board
+load ../system/report
 
 boot_and_trace() {
 	board_use "$1"

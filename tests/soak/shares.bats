@@ -7,8 +7,8 @@
 # The single quotes are for jq.
 # shellcheck disable=SC2016
 
-load board
-load report
+load ../system/board
+load ../system/report
 
 setup_file() {
 	board_boot <<- 'EOF'

@@ -6,10 +6,10 @@
 # and one window in period + 1 is traced.
 # shellcheck disable=SC2016,SC2030,SC2031,SC2034,SC2154
 
-load board
-load board-stock
-load perf
-load report
+load ../system/board
+load ../system/board-stock
+load ../system/perf
+load ../system/report
 
 BOARDS=(nano thor)
 # The program's branches repeat after this many loops.

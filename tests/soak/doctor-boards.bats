@@ -3,10 +3,10 @@
 # csmonctl doctor on what goes wrong with particular SoCs.
 # shellcheck disable=SC2016
 
-load board
-load module
-load report
-load doctor
+load ../system/board
+load ../system/module
+load ../system/report
+load ../system/doctor
 
 ORIN=$BATS_TEST_DIRNAME/../../dts/orin.dtso
 

@@ -5,9 +5,9 @@
 # by one row, and the board's count must match what the table predicts for all of its events.
 # shellcheck disable=SC2016,SC2030,SC2031,SC2034,SC2154
 
-load board
-load module
-load report
+load ../system/board
+load ../system/module
+load ../system/report
 
 # In the order of the table's columns.
 BOARDS=(nano orin thor)

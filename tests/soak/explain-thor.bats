@@ -5,9 +5,9 @@
 # the module, and once with Linux's own drivers.
 # shellcheck disable=SC2016,SC2034,SC2154
 
-load board
-load report
-load explain
+load ../system/board
+load ../system/report
+load ../system/explain
 
 setup_file() {
 	board_use module

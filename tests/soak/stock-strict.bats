@@ -3,8 +3,8 @@
 #
 # The virtual board is strict: wrong wiring gives no trace, and a wrong access fails the run.
 
-load board
-load board-stock
+load ../system/board
+load ../system/board-stock
 
 setup_file() {
 	sed 's/NUMBERED_INPUT(0, cluster)/NUMBERED_INPUT(2, cluster)/' \
