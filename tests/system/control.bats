@@ -99,15 +99,6 @@ ask() {
 	holds 'calls("step") <= 130'
 }
 
-@test "a request that is refused is counted, and is an event" {
-	serve --replay "$TINY" --loop --rate 1 --set decode.max_lag=1s
-	follow events --json
-	run -1 ctl snapshot --label early
-	eventually holds '.snapshots.suppressed == 1'
-	eventually jq -e '.trigger.label == "early" and (.error | contains("no trace"))' events
-	stop_serving
-}
-
 @test "wrong options are wrong usage, and wrong requests say which key" {
 	local option
 

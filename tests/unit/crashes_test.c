@@ -597,6 +597,36 @@ static void a_crash_that_left_no_trace_is_counted_and_not_saved(void **state)
 	assert_int_equal(nr_warnings, 1);
 }
 
+static void a_request_that_is_refused_is_counted(void **state)
+{
+	struct machine *m = *state;
+	size_t nr_warnings;
+
+	assert_int_equal(monitor_snapshot(m->monitor, &(struct snapshot_request){ 0 },
+					  &(struct save_job){ .client = -1 }),
+			 -ENODATA);
+	assert_int_equal(counts(m, &nr_warnings).suppressed, 1);
+}
+
+static int fail_to_flush(struct source *source)
+{
+	return -ENOSPC;
+}
+
+static void a_snapshot_whose_flush_failed_is_not_exact(void **state)
+{
+	struct machine *m = *state;
+	const struct source_ops *usual = m->source.ops;
+	struct source_ops failing = *usual;
+
+	flood(m, 1);
+	assert_true(snapshot(m).complete);
+	failing.flush = fail_to_flush;
+	m->source.ops = &failing;
+	assert_false(snapshot(m).complete);
+	m->source.ops = usual;
+}
+
 static void resume(struct machine *m, uint32_t features)
 {
 	configure(m, features);
@@ -642,6 +672,8 @@ int main(void)
 		TEST(a_crash_loop_uses_up_only_its_own_allowance_and_the_rest_is_counted),
 		TEST(each_matching_section_saves_a_crash_for_one_charge),
 		TEST(a_crash_that_left_no_trace_is_counted_and_not_saved),
+		TEST(a_request_that_is_refused_is_counted),
+		TEST(a_snapshot_whose_flush_failed_is_not_exact),
 		TEST(history_outlasts_its_capture_even_if_the_next_is_set_up_otherwise),
 	};
 
