@@ -24,6 +24,8 @@ guest() {
 	await test -e /tmp/waiting
 	systemctl start csmond
 	await grep -q '"tracing"' /run/csmon/stats.json
+	# Emulated, reading every process's symbols takes seconds of the budget, which must be earned back.
+	sleep 8
 	touch /tmp/go
 	wait $!
 	await grep -q 'snapshots/0001-' /run/csmon/stats
