@@ -25,6 +25,21 @@ load corpus
 	done
 }
 
+@test "any part of a PTM's unframed trace reads as a bare dump, as it does in its snapshot" {
+	need CORPUS
+	cp -rL --no-preserve=mode "$CORPUS/tc2-ptm-rstk-t32" "$BATS_TEST_TMPDIR/copy"
+	cd "$BATS_TEST_TMPDIR/copy"
+	for part in 2832:8192 5000:22884 12016:4096 12128:15756; do
+		dd if="$CORPUS/tc2-ptm-rstk-t32/PTM_0_2.bin" of=PTM_0_2.bin status=none \
+			iflag=skip_bytes,count_bytes skip="${part%:*}" count="${part#*:}"
+		report .
+		expected=$(jq .instructions "$JSON")
+		report PTM_0_2.bin --core Cortex-A15 --image mem_Cortex-A15_0_0_VECTORS.bin@0x80000000 \
+			--image mem_Cortex-A15_0_1_RO_CODE.bin@0x80000278
+		holds ".instructions == $expected and .instructions > 20000"
+	done
+}
+
 @test "the fast path agrees with OpenCSD range for range, however it is fed" {
 	need CORPUS
 	mapfile -t names < <(awk -F '\t' '
