@@ -111,7 +111,9 @@ explains() {
 	board_step watch
 	JSON=$BATS_TEST_TMPDIR/watch.json
 	echo "${lines[-1]}" > "$JSON"
-	holds 'first(.. | objects | select(has("slow"))) | .calls == 2000 and .slow >= 1'
+	holds 'first(.. | objects | select(has("slow"))) | .slow >= 1'
+	# A busy host makes a swap give up on a CPU, and the gap may hide a call.
+	holds '.calls == 2000 or .gaps.swap > 0 and .calls >= 1980 and .calls < 2000'
 	explains watch
 }
 

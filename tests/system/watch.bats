@@ -17,6 +17,7 @@ guest() {
 	step steady "${watch[@]}" --json -- control-loop 20000 steady 0
 	step text csmonctl watch --function control_step --over 1s -- control-loop 20000 sleep 1200
 	step misspelled csmonctl watch --function control_ste -- control-loop 1 steady 0
+	step endless csmonctl watch --json --function exit -- control-loop 1 steady 0
 	step unwind csmonctl record -o unwind --timestamps dense -- unwind 10000 10000 100
 
 	for way in ucontext setjmp return; do
@@ -184,6 +185,18 @@ agrees_with_every_range() {
 
 @test "a watch times calls that longjmp, throw or take a signal as it would from every range" {
 	on_each_board agrees_with_every_range
+}
+
+blames_no_loss() {
+	board_step endless
+	JSON=$BATS_TEST_TMPDIR/endless.json
+	echo "${lines[-1]}" > "$JSON"
+	holds '.calls == 1 and .timed == 0'
+	[[ $stderr != *"trace was lost"* ]] || holds '.gaps.swap + .gaps.sink_stop + .gaps.wrap > 0'
+}
+
+@test "a call that ends with its process is not blamed on lost trace" {
+	on_each_board blames_no_loss
 }
 
 times_coroutines() {

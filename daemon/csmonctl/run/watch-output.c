@@ -70,6 +70,15 @@ static bool lost_trace(const struct watch_output *output, const struct totals *t
 	return watch->lost_ns || watch->cut || watch->unseen || totals->bytes.dropped;
 }
 
+/* Without any, a call was cut by the end of its thread.  Others' trace is skipped on purpose. */
+static bool has_losses(const struct totals *totals)
+{
+	struct totals captured = *totals;
+
+	captured.bytes.skipped = 0;
+	return totals_lost_trace(&captured);
+}
+
 static bool is_exact(const struct watch_output *output, const struct quality *quality,
 		     const struct watch *watch)
 {
@@ -136,7 +145,8 @@ static void print_result(struct watch_output *output, const struct stats *stats,
 		if (!output->failure || !strstr(stats->quality.warnings[i], output->failure))
 			log_warning("%s", stats->quality.warnings[i]);
 	}
-	if (!watch->options.thread && lost_trace(output, totals, watch))
+	if (!watch->options.thread && lost_trace(output, totals, watch) &&
+	    (!output->skips_others || watch->unseen || has_losses(totals)))
 		log_warning("trace was lost, so there may have been more calls (gaps: %s; dropped: "
 			    "%s); --object or --range leaves less to decode",
 			    gaps_text(totals->gaps).s, text_bytes(totals->bytes.dropped).s);
