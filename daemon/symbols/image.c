@@ -220,6 +220,7 @@ void image_put(struct image *image)
 		for (size_t i = 0; i < PATCH_KINDS; i++)
 			image_put(image->stand_ins[i]);
 		image_put(image->original);
+		image_put(image->lender);
 		jit_memory_add(-(ssize_t)image->jit_memory);
 		cleanup_close(&image->fd);
 		pthread_mutex_destroy(&image->lock);
@@ -276,6 +277,13 @@ void image_set_partial(struct image *image)
 	image->partial = true;
 }
 
+void image_borrow(struct image *image, struct byte_range range, struct image *lender, uint64_t at)
+{
+	image->lender = image_get(lender);
+	image->borrowed = range;
+	image->lent_at = at;
+}
+
 void image_map(struct image *image)
 {
 	__atomic_add_fetch(&image_get(image)->mappings, 1, __ATOMIC_RELAXED);
@@ -328,14 +336,28 @@ static bool is_overwritten(const struct image *image)
 				  st.st_mtim.tv_nsec != image->modified.tv_nsec);
 }
 
+static size_t read_fd(const struct image *image, uint64_t offset, void *to, size_t len)
+{
+	ssize_t n = file_read_at(image->fd, to, len, image->base + offset);
+
+	return n < 0 || is_overwritten(image) ? 0 : n;
+}
+
 static size_t read_file(struct image *image, uint64_t offset, void *to, size_t len, bool fill)
 {
-	ssize_t n;
+	uint64_t from = MAX(offset, image->borrowed.start);
+	uint64_t until = MIN(offset + len, image->borrowed.end);
 
 	if (image->backing)
 		return backing_read(image, offset, to, len, fill);
-	n = file_read_at(image->fd, to, len, image->base + offset);
-	return n < 0 || is_overwritten(image) ? 0 : n;
+	if (from >= until)
+		return read_fd(image, offset, to, len);
+	if (until - from < len && read_fd(image, offset, to, len) != len)
+		return 0;
+	return read_fd(image->lender, image->lent_at + (from - image->borrowed.start),
+		       (uint8_t *)to + (from - offset), until - from) == until - from ?
+		       len :
+		       0;
 }
 
 static uint8_t *page_at(const struct image *image, uint64_t offset)

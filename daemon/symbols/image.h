@@ -9,6 +9,7 @@
 #ifndef CSMON_SYMBOLS_IMAGE_H
 #define CSMON_SYMBOLS_IMAGE_H
 
+#include "util/ranges.h"
 #include "util/readers.h"
 
 #define IMAGE_PAGE 4096
@@ -94,9 +95,11 @@ uint64_t image_code_size(struct image *image, uint64_t offset, uint64_t size);
 struct readers image_readers(const struct image *image);
 /* Whether its file was trimmed to the functions that ran.  The rest reads as zeros. */
 bool image_is_partial(const struct image *image);
-/* These two are for its creator, before sharing it. */
+/* These three are for its creator, before sharing it. */
 void image_set_readers(struct image *image, struct readers readers);
 void image_set_partial(struct image *image);
+/* It then reads @range, which libelf must not need, from the file @lender at @at. */
+void image_borrow(struct image *image, struct byte_range range, struct image *lender, uint64_t at);
 
 /* As image_get() and image_put(), for an address space that maps it. */
 void image_map(struct image *image);

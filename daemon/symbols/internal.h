@@ -27,6 +27,9 @@ struct image {
 	struct timespec modified;
 	struct readers readers;
 	bool partial;
+	struct image *lender; /* or NULL; it has the bytes of @borrowed, at @lent_at */
+	struct byte_range borrowed;
+	uint64_t lent_at;
 	uint8_t ***pages; /* two levels, filled on first use */
 	uint8_t *flat; /* or NULL; in place of @pages, the bytes from @flat_start to the end */
 	uint64_t flat_start;

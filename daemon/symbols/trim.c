@@ -135,6 +135,23 @@ uint64_t image_trim_section_headers(struct image *image, unsigned int what, stru
 	return file.e_shoff;
 }
 
+struct byte_range image_largest_code(struct image *image)
+{
+	CLEANUP(elf_end) Elf *elf = image_elf(image);
+	struct byte_range largest = { 0 };
+	GElf_Shdr header;
+
+	for (Elf_Scn *section = NULL; elf && (section = elf_nextscn(elf, section));) {
+		if (gelf_getshdr(section, &header) && header.sh_type == SHT_PROGBITS &&
+		    header.sh_flags & SHF_EXECINSTR &&
+		    header.sh_size <= UINT64_MAX - header.sh_offset &&
+		    header.sh_size > largest.end - largest.start)
+			largest = (struct byte_range){ header.sh_offset,
+						       header.sh_offset + header.sh_size };
+	}
+	return largest;
+}
+
 bool image_has_section(struct image *image, const char *name)
 {
 	CLEANUP(elf_end) Elf *elf = image ? image_elf(image) : NULL;

@@ -24,6 +24,8 @@ void image_needed_ranges(struct image *image, unsigned int what, struct ranges *
  * bytes, so that nothing reads their zeros.  Returns the offset of the headers.
  */
 uint64_t image_trim_section_headers(struct image *image, unsigned int what, struct buffer *headers);
+/* Its largest executable section; empty if it has none. */
+struct byte_range image_largest_code(struct image *image);
 /* @image may be NULL.  A section counts if it has bytes. */
 bool image_has_section(struct image *image, const char *name);
 

@@ -1,12 +1,16 @@
 // SPDX-License-Identifier: MIT
 #include "support/unit.h"
 
+#include <elf.h>
 #include <glob.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "util/checksum.h"
 #include "util/file.h"
 #include "util/json.h"
+#include "storage/snapshot/internal.h"
+#include "support/elf-builder.h"
 #include "support/etm-builder.h"
 #include "support/sample.h"
 #include "support/scheduler.h"
@@ -249,6 +253,38 @@ static void excerpts_decode_as_their_files_do(void **state)
 	}
 }
 
+/* Its code is read from the snapshot's file, and the rest from a copy. */
+static void large_part_reads_back_byte_for_byte(void **state)
+{
+	CLEANUP(free) uint32_t *code = xcalloc(MIB, 1);
+	CLEANUP(free) char *dir = xstrdup(scratch_path(""));
+	CLEANUP(buffer_clear) struct buffer packed = { 0 };
+	CLEANUP(json_decref) json_t *described = NULL;
+	CLEANUP(image_put) struct image *image = NULL;
+	uint8_t got[5003];
+	struct bytes elf;
+
+	for (uint32_t i = 0; i < MIB / sizeof(*code); i++)
+		code[i] = i * 2654435761u;
+	elf = build_elf(&(struct elf_plan){ ET_EXEC, 0x400000, .code = code, .size = MIB });
+	buffer_add(&packed, (uint64_t[]){ 0, htole64(elf.len) }, 2 * sizeof(uint64_t));
+	buffer_add(&packed, elf.data, elf.len);
+	scratch_write("large.parts", packed.bytes, packed.len);
+	described = json_pack("{ss sI sI sI}", "name", "large.parts", "size",
+			      (json_int_t)packed.len, "crc32",
+			      (json_int_t)checksum(0, packed.bytes, packed.len), "whole_size",
+			      (json_int_t)elf.len);
+	assert_succeeds(stored_file_open(&(struct snapshot_reader){ .dir = dir }, described,
+					 "large", &image));
+	for (size_t at = 0; at < elf.len; at += sizeof(got)) {
+		size_t len = MIN(sizeof(got), elf.len - at);
+
+		assert_int_equal(image_read(image, at, got, sizeof(got)), len);
+		assert_memory_equal(got, elf.data + at, len);
+	}
+	free(elf.data);
+}
+
 static void make_private(struct image *image)
 {
 	image_set_readers(image, READERS_ROOT);
@@ -295,6 +331,7 @@ int main(void)
 		cmocka_unit_test(snapshot_refuses_outside_links_and_fifos),
 		cmocka_unit_test(snapshot_saved_by_an_editor_reads_the_same),
 		cmocka_unit_test(excerpts_decode_as_their_files_do),
+		cmocka_unit_test(large_part_reads_back_byte_for_byte),
 		cmocka_unit_test(private_files_are_for_their_owner_and_leave_no_checksum),
 	};
 

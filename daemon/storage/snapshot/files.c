@@ -13,6 +13,8 @@
 #include "symbols/trim.h"
 
 #define COPY_SIZE (256 * KIB)
+/* A large part is unpacked at once only this far from its ends, where any ELF headers are. */
+#define EDGE_SIZE (128 * KIB)
 #define SUM_SUFFIX ".sum"
 
 /* Little-endian, before the bytes of each part. */
@@ -142,49 +144,101 @@ static int read_sum(const struct snapshot_reader *reader, const char *name, json
 	return 0;
 }
 
-static int unpack_part(struct image *packed, uint64_t at, const struct part_header *part, int fd)
+/* Copies the bytes from @start to @end, if there are any, of @part. */
+static int unpack_range(struct image *packed, const struct part *part, uint64_t start, uint64_t end,
+			int fd)
 {
-	CLEANUP(free) uint8_t *block = xrealloc(NULL, 1, MIN(COPY_SIZE, part->size));
+	CLEANUP(free)
+	uint8_t *block = start < end ? xrealloc(NULL, 1, MIN(COPY_SIZE, end - start)) : NULL;
 
-	if (lseek(fd, (off_t)part->offset, SEEK_SET) < 0)
+	if (block && lseek(fd, (off_t)start, SEEK_SET) < 0)
 		return -1;
-	for (uint64_t done = 0; done < part->size; done += COPY_SIZE) {
-		size_t len = MIN(COPY_SIZE, part->size - done);
+	for (; start < end; start += COPY_SIZE) {
+		size_t len = MIN(COPY_SIZE, end - start);
 
 		errno = EIO;
-		if (image_read(packed, at + done, block, len) != len || file_write(fd, block, len))
+		if (image_read(packed, part->position + (start - part->start), block, len) != len ||
+		    file_write(fd, block, len))
 			return -1;
 	}
 	return 0;
 }
 
-/* Into a sparse file in memory, at their own offsets, since libelf needs one. */
-static int unpack_parts(struct snapshot_reader *reader, struct image *packed, const char *name,
-			uint64_t size)
+/* All of @part but @hole, which is empty or lies within it. */
+static int unpack_around(struct image *packed, const struct part *part, struct byte_range hole,
+			 int fd)
 {
-	CLEANUP(close) int fd = memfd_create("csmon-image", MFD_CLOEXEC);
-	struct part_header part;
+	if (hole.start >= hole.end)
+		return unpack_range(packed, part, part->start, part->end, fd);
+	return unpack_range(packed, part, part->start, hole.start, fd) ?:
+		       unpack_range(packed, part, hole.end, part->end, fd);
+}
+
+/* Leaves out the @middle of the largest part, if any is large. */
+static int unpack_most(struct snapshot_reader *reader, struct image *packed, const char *name,
+		       uint64_t size, int fd, struct part *middle)
+{
+	struct part_header header;
 	uint64_t end = 0;
 
-	if (fd < 0 || ftruncate(fd, (off_t)MIN(size, LIMIT_IMAGE_SIZE)))
-		return fail_errno("cannot unpack %s: %m", name);
-	for (uint64_t at = 0; at < image_size(packed); at += part.size) {
-		bool whole = image_read(packed, at, &part, sizeof(part)) == sizeof(part);
+	for (uint64_t at = 0; at < image_size(packed); at += header.size) {
+		bool whole = image_read(packed, at, &header, sizeof(header)) == sizeof(header);
+		struct byte_range hole = { 0 };
 
-		at += sizeof(part);
-		part = (struct part_header){ le64toh(part.offset), le64toh(part.size) };
-		if (!whole || size > LIMIT_IMAGE_SIZE || part.offset < end || part.offset > size ||
-		    part.size > MIN(size - part.offset, image_size(packed) - at))
+		at += sizeof(header);
+		header = (struct part_header){ le64toh(header.offset), le64toh(header.size) };
+		if (!whole || size > LIMIT_IMAGE_SIZE || header.offset < end ||
+		    header.offset > size ||
+		    header.size > MIN(size - header.offset, image_size(packed) - at))
 			return fail(EBADMSG, "%s has a part that is out of place", name);
-		end = part.offset + part.size;
-		reader->unpacked += part.size + IMAGE_PAGE;
+		end = header.offset + header.size;
+		reader->unpacked += header.size + IMAGE_PAGE;
 		if (reader->unpacked > LIMIT_UNPACKED)
 			return fail(E2BIG, "the parts of files pass the limit of 4 GiB at %s",
 				    name);
-		if (unpack_part(packed, at, &part, fd))
+		if (header.size > middle->end - middle->start + 4 * EDGE_SIZE) {
+			if (unpack_around(packed, middle, hole, fd))
+				return fail_errno("cannot unpack %s: %m", name);
+			hole = (struct byte_range){ header.offset + EDGE_SIZE, end - EDGE_SIZE };
+			*middle = (struct part){ hole.start, hole.end, at + EDGE_SIZE };
+		}
+		if (unpack_around(packed, &(struct part){ header.offset, end, at }, hole, fd))
 			return fail_errno("cannot unpack %s: %m", name);
 	}
-	return TAKE_FD(fd);
+	return 0;
+}
+
+/*
+ * Into a sparse file in memory, at their own offsets, since libelf needs one.  It does not need the
+ * code, so most of that stays where it is.
+ */
+static int unpack_parts(struct snapshot_reader *reader, struct image *packed, const char *name,
+			const char *shown, uint64_t size, struct image **image)
+{
+	CLEANUP(close) int fd = memfd_create("csmon-image", MFD_CLOEXEC);
+	struct byte_range code = { 0 };
+	struct part middle = { 0 };
+	int err;
+
+	if (fd < 0 || ftruncate(fd, (off_t)MIN(size, LIMIT_IMAGE_SIZE)))
+		return fail_errno("cannot unpack %s: %m", name);
+	err = unpack_most(reader, packed, name, size, fd, &middle);
+	if (err)
+		return err;
+	if (middle.end) {
+		CLEANUP(image_put)
+		struct image *headers = image_from_fd(fcntl(fd, F_DUPFD_CLOEXEC, 0), name);
+
+		code = image_largest_code(headers);
+		code = (struct byte_range){ MAX(code.start, middle.start),
+					    MIN(code.end, middle.end) };
+	}
+	if (unpack_around(packed, &middle, code, fd))
+		return fail_errno("cannot unpack %s: %m", name);
+	*image = image_from_fd(TAKE_FD(fd), shown);
+	if (code.start < code.end)
+		image_borrow(*image, code, packed, middle.position + (code.start - middle.start));
+	return 0;
 }
 
 int stored_file_open(struct snapshot_reader *reader, json_t *described, const char *shown,
@@ -195,6 +249,7 @@ int stored_file_open(struct snapshot_reader *reader, json_t *described, const ch
 	const char *name;
 	int fd = unpack(described, "a file", "{ss s?I s?I s?I}", "name", &name, "size", &size,
 			"crc32", &crc, "whole_size", &whole_size);
+	int err;
 
 	if (!fd && private_readers(name).restricted)
 		fd = read_sum(reader, name, &size, &crc);
@@ -204,10 +259,11 @@ int stored_file_open(struct snapshot_reader *reader, json_t *described, const ch
 	opened = image_from_fd(fd, shown);
 	if (image_size(opened) != (uint64_t)size || image_checksum(opened) != crc)
 		return fail(EBADMSG, "%s has a checksum mismatch", name);
-	fd = whole_size ? unpack_parts(reader, opened, name, whole_size) : 0;
-	if (fd < 0)
-		return fd;
-	*image = whole_size ? image_from_fd(fd, shown) : TAKE(opened);
+	err = whole_size ? unpack_parts(reader, opened, name, shown, whole_size, image) : 0;
+	if (err)
+		return err;
+	if (!whole_size)
+		*image = TAKE(opened);
 	image_set_readers(*image, private_readers(name));
 	return 0;
 }
