@@ -359,8 +359,8 @@ static int join_stm(struct csmon_capture *capture, struct csmon_sink *sink,
 static int add_stm(struct csmon_capture *capture, struct csmon_problem *error)
 {
 	const struct csmon_part *stm = capture->topology.stm;
+	struct csmon_sink *sink = NULL;
 	struct csmon_problem failure;
-	struct csmon_sink *sink;
 	unsigned int i;
 
 	if (!stm || !capture->config.messages)
