@@ -278,8 +278,12 @@ struct Robot {
 				motor.disk.compact(until_ns);
 			});
 		if (fault == "inversion" && !tries) {
-			call_camera(5, now_ns() + 4 * PERIOD_NS, until_ns);
-			planner.start([=] { motor.uplink.flush(now_ns() + 6 * PERIOD_NS); });
+			telemetry.start([=] {
+				while (!motor.uplink.held)
+					usleep(100);
+				call_camera(5, 0, until_ns);
+			});
+			planner.start([=] { motor.uplink.flush(until_ns); });
 		}
 		if (fault == "preempt" || fault == "late")
 			return take_cpu(fault == "late", tries, due_ns);
