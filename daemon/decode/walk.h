@@ -169,7 +169,8 @@ struct walk {
 	uint64_t from_ns, until_ns;
 	bool near_jit_change;
 	bool has_run_end;
-	uint64_t run_end_ns;
+	uint64_t run_end_ns; /* 0 if unknown */
+	size_t run_end_until; /* the bytes up to here are of the same run */
 
 	/* The result. */
 	struct stream_counts counts;

@@ -44,13 +44,13 @@ static bool take_packet(struct look_ahead *ahead, const struct packet *packet)
 	return !ahead->ended || ahead->marked;
 }
 
-/* The last timestamp of the run that is near; 0 if none. */
-static uint64_t last_time(const struct walk *walk)
+/* Finds the last timestamp of the run that is near, and how far on that answer is good enough. */
+static void find_run_end(struct walk *walk)
 {
 	const struct stream *stream = walk->stream;
 	struct look_ahead ahead = { walk, walk->cursor.ticks,
 				    .in_call = walk->cursor.run == RUN_LEFT };
-	size_t end = MIN(walk->at + STALL_MAX, stream->queue.len);
+	size_t end = MIN(walk->at + STALL_MAX, stream->queue.len), in_run = walk->at;
 	struct packet packet;
 	uint64_t ns;
 
@@ -61,8 +61,11 @@ static uint64_t last_time(const struct walk *walk)
 				     &packet);
 		if (packet.kind == PACKET_PARTIAL || !take_packet(&ahead, &packet))
 			break;
+		in_run = ahead.ended ? in_run : at;
 	}
-	return ahead.last_ticks && chunk_time(walk->chunk, ahead.last_ticks, &ns) ? ns : 0;
+	walk->run_end_ns = ahead.last_ticks && chunk_time(walk->chunk, ahead.last_ticks, &ns) ? ns :
+												0;
+	walk->run_end_until = MIN(in_run, walk->at + STALL_MAX / 2);
 }
 
 enum lookup user_run_enter(struct walk *walk, const struct exec_context *exec, uint64_t address,
@@ -74,8 +77,9 @@ enum lookup user_run_enter(struct walk *walk, const struct exec_context *exec, u
 	/* OpenCSD may be asking about bytes that are further back. */
 	if (cursor->opencsd || cursor->el || exec->memory || exec->tid == TID_UNKNOWN)
 		return LOOKUP_AMBIGUOUS;
-	if (!walk->has_run_end)
-		walk->run_end_ns = last_time(walk);
+	/* A search at each of a long run's timestamps would take quadratic time. */
+	if (!walk->has_run_end && walk->at >= walk->run_end_until)
+		find_run_end(walk);
 	walk->has_run_end = true;
 	return addr_spaces_enter_run(
 		walk->setting->spaces, *exec, cursor->run_ns ? cursor->run_ns + error : TIME_NEVER,
