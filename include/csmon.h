@@ -296,7 +296,7 @@ enum csmon_patch_kind {
 	CSMON_PATCH_EXIT,
 	/*
 	 * In place of CSMON_PATCH_WRITE, while complete_ns is all ones: a system call has begun
-	 * that may write from this address on, to any kind of memory.  The bytes are a __u64 length.
+	 * that may write from this address on, to any memory.  The bytes are a __u64 length.
 	 */
 	CSMON_PATCH_POKE,
 };
