@@ -186,7 +186,8 @@ static enum lookup find_by_time(struct walk *walk, struct exec_context *exec, ui
 	    walk->stream->etm_config.speculates)
 		return lookup;
 	walk->near_jit_change |= lookup == LOOKUP_FOUND && image_is_jit(mapping->image);
-	if (lookup != LOOKUP_AMBIGUOUS)
+	/* Each address in a loss would have the trace after it searched, in vain. */
+	if (lookup != LOOKUP_AMBIGUOUS || addr_spaces_lost_during(spaces, exec))
 		return lookup;
 	walk->near_jit_change = true;
 	*is_final &= barriers_narrow(walk, exec);

@@ -83,6 +83,8 @@ enum lookup addr_spaces_enter(struct addr_spaces *spaces, const struct exec_cont
 /* The code at @address did not fit the trace.  If it is JIT code, later lookups will not give it. */
 void addr_spaces_distrust(struct addr_spaces *spaces, const struct exec_context *exec,
 			  uint64_t address);
+/* Whether side-band was lost in the span of @exec, so that no process's code is known. */
+bool addr_spaces_lost_during(struct addr_spaces *spaces, const struct exec_context *exec);
 /* Whether any process has had memory in which it can make code. */
 bool addr_spaces_have_jit(const struct addr_spaces *spaces);
 /* Whether the process of the thread that had @tid at @time_ns has CPython's trampolines. */

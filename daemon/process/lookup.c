@@ -264,6 +264,17 @@ void addr_spaces_distrust(struct addr_spaces *spaces, const struct exec_context 
 		jit_code_distrust(jit, exec, address);
 }
 
+bool addr_spaces_lost_during(struct addr_spaces *spaces, const struct exec_context *exec)
+{
+	bool lost = false;
+
+	pthread_rwlock_rdlock(&spaces->lock);
+	for (size_t i = 0; i < spaces->nr_lost_ranges; i++)
+		lost |= during(&spaces->lost_ranges[i], exec);
+	pthread_rwlock_unlock(&spaces->lock);
+	return lost;
+}
+
 bool addr_spaces_have_jit(const struct addr_spaces *spaces)
 {
 	return __atomic_load_n(&spaces->has_jit, __ATOMIC_RELAXED);
