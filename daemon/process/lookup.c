@@ -174,8 +174,9 @@ static void search_processes(struct search *search, struct addr_spaces *spaces)
 {
 	find_in(search, &spaces->kernel);
 	if (!search->found) {
-		for (size_t i = 0; i < spaces->nr_lost_ranges; i++)
-			search->ambiguous |= during(&spaces->lost_ranges[i], search->exec);
+		const struct lifetime span = { search->exec->from_ns, search->exec->until_ns };
+
+		search->ambiguous |= sideband_lost_in(spaces, &span);
 		each_candidate(search, spaces, find_in);
 		if (!search->found)
 			return;
@@ -266,11 +267,11 @@ void addr_spaces_distrust(struct addr_spaces *spaces, const struct exec_context 
 
 bool addr_spaces_lost_during(struct addr_spaces *spaces, const struct exec_context *exec)
 {
-	bool lost = false;
+	const struct lifetime span = { exec->from_ns, exec->until_ns };
+	bool lost;
 
 	pthread_rwlock_rdlock(&spaces->lock);
-	for (size_t i = 0; i < spaces->nr_lost_ranges; i++)
-		lost |= during(&spaces->lost_ranges[i], exec);
+	lost = sideband_lost_in(spaces, &span);
 	pthread_rwlock_unlock(&spaces->lock);
 	return lost;
 }

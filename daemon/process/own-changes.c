@@ -48,8 +48,7 @@ static bool pass_changes(struct addr_spaces *spaces, struct exec_context *exec, 
 		thread = thread->older;
 	if (thread)
 		map_table_find(thread->process->maps, &query, take_change, &changes);
-	for (size_t i = 0; i < spaces->nr_lost_ranges; i++)
-		changes.has_others |= lives_overlap(&spaces->lost_ranges[i], &query.life);
+	changes.has_others |= sideband_lost_in(spaces, &query.life);
 	pthread_rwlock_unlock(&spaces->lock);
 	if (changes.has_others || changes.span.from_ns > changes.span.until_ns ||
 	    (changes.span.from_ns == exec->from_ns && changes.span.until_ns == exec->until_ns))

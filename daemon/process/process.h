@@ -84,6 +84,16 @@ static inline uint64_t addr_spaces_copy_size(const struct addr_spaces *spaces)
 		       (sizeof(struct thread) + sizeof(struct process) + sizeof(struct map_table));
 }
 
+/* The caller holds the lock. */
+static inline bool sideband_lost_in(const struct addr_spaces *spaces, const struct lifetime *span)
+{
+	for (size_t i = 0; i < spaces->nr_lost_ranges; i++) {
+		if (lives_overlap(&spaces->lost_ranges[i], span))
+			return true;
+	}
+	return false;
+}
+
 /* These build address spaces that are not yet shared, exactly as they were stored. */
 struct process *addr_spaces_add_process(struct addr_spaces *spaces, int32_t pid, uint64_t born_ns);
 /* @comm is already printable. */

@@ -237,8 +237,7 @@ is_subsequence() {
 # Linux's timestamp event is on the selector and counter that strobing then takes for its window.
 windows_have_timestamps() {
 	board_step cpu-windows
-	packets cpu | sed -n 's/.*I_TIMESTAMP.*val = \(0x[0-9a-f]*\).*/\1/p' |
-		xargs printf '%d\n' > "$BATS_TEST_TMPDIR/times"
+	timestamps cpu > "$BATS_TEST_TMPDIR/times"
 	[ "$(uniq "$BATS_TEST_TMPDIR/times" | wc -l)" -ge "$output" ]
 	sort -c -n "$BATS_TEST_TMPDIR/times"
 }

@@ -59,6 +59,10 @@ packets() {
 	host_perf script -f -D -i "$SHARE/$1.data" 2> /dev/null | grep -a 'Idx:'
 }
 
+timestamps() {
+	packets "$1" | sed -n 's/.*I_TIMESTAMP.*val = \(0x[0-9a-f]*\).*/\1/p' | xargs printf '%d\n'
+}
+
 # "ADDRESS FUNCTION" for each instruction of the program's own. The C library's depend on the CPU.
 decoded() {
 	decode "$1" ip,sym | awk -v own="$OWN_FUNCTIONS" '$2 ~ own { print $1, $2 }'

@@ -90,8 +90,7 @@ cycles_add_up() {
 }
 
 timestamps_are_dense() {
-	packets cpu | sed -n 's/.*I_TIMESTAMP.*val = \(0x[0-9a-f]*\).*/\1/p' |
-		xargs printf '%d\n' > "$BATS_TEST_TMPDIR/times"
+	timestamps cpu > "$BATS_TEST_TMPDIR/times"
 	[ "$(uniq "$BATS_TEST_TMPDIR/times" | wc -l)" -gt "$LOOPS" ]
 	sort -c -n "$BATS_TEST_TMPDIR/times"
 }

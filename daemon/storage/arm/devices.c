@@ -365,14 +365,15 @@ static int map_dump(struct arm_dumps *dumps, const struct dump *dump, unsigned i
 {
 	struct mapping mapping = { dump_address(dumps, dump), .offset = dump->offset,
 				   .image = dump_image(dumps, dump->file) };
-	uint64_t size, length;
+	uint64_t size, rest, length;
 
 	if (!mapping.image)
 		return fail(E2BIG, "%s: more than %d dump files", dumps->dir, LIMIT_IMAGES);
 	size = image_size(mapping.image);
-	length = dump->length ?: size - MIN(mapping.offset, size);
-	if (!image_why_absent(mapping.image) && length > size - MIN(mapping.offset, size)) {
-		length = size - MIN(mapping.offset, size);
+	rest = size - MIN(mapping.offset, size);
+	length = dump->length ?: rest;
+	if (!image_why_absent(mapping.image) && length > rest) {
+		length = rest;
 		quality_warn(&dumps->input->quality,
 			     "the dump %s ends before its length, after %" PRIu64 " bytes",
 			     dump->file, length);
