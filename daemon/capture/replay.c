@@ -51,15 +51,6 @@ static int replay_start(struct source *source)
 	return 0;
 }
 
-/* A pass of the loop does not continue the one before it. */
-static void restart(struct chunk *chunk)
-{
-	/* With a restart, a power gap would count as a loss. */
-	if (!chunk_gap_loses_trace(chunk, GAP_POWER))
-		chunk->gaps[GAP_POWER] = 0;
-	chunk->restart = true;
-}
-
 static void keep(struct replay *replay, const struct record *record)
 {
 	const struct chunk *chunk = record_chunk(record);
@@ -78,8 +69,9 @@ static int read_input(struct replay *replay, struct record *record)
 	struct chunk *chunk = got > 0 ? record_chunk(record) : NULL;
 
 	if (chunk) {
+		/* A pass of the loop does not continue the one before it. */
 		if (replay->restart_due[chunk->sink])
-			restart(chunk);
+			chunk_set_restart(chunk);
 		replay->restart_due[chunk->sink] = false;
 		replay->pass_bytes += chunk->len;
 	}

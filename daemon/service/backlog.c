@@ -8,7 +8,7 @@
 struct backlog_entry {
 	struct record record;
 	uint64_t number, arrived_ns;
-	struct backlog_entry *prev, *next;
+	struct backlog_entry *prev, *next, *next_dropped;
 };
 
 static size_t memory_of(const struct record *record)
@@ -49,25 +49,65 @@ static void uncount(struct backlog *backlog, struct backlog_entry *entry)
 	}
 }
 
+static bool is_same_source(const struct record *a, const struct record *b)
+{
+	return a->kind == b->kind && (a->kind != RECORD_TRACE || a->chunk->sink == b->chunk->sink);
+}
+
+/* The link to the latest dropped entry of @record's sink, or of side-band; or else the last link. */
+static struct backlog_entry **find_dropped(struct backlog *backlog, const struct record *record)
+{
+	struct backlog_entry **link = &backlog->dropped;
+
+	while (*link && !is_same_source(&(*link)->record, record))
+		link = &(*link)->next_dropped;
+	return link;
+}
+
+/* The later one stays, so that it does not overtake the scheduling records of its time. */
+static void drop_trace(struct backlog *backlog, struct backlog_entry *entry)
+{
+	CLEANUP(chunk_put) struct chunk *whole = entry->record.chunk;
+	struct backlog_entry **link = find_dropped(backlog, &entry->record), *earlier = *link;
+
+	entry->record = without_payload(whole);
+	entry->next_dropped = earlier ? earlier->next_dropped : NULL;
+	*link = entry;
+	if (earlier && chunk_absorb(entry->record.chunk, earlier->record.chunk)) {
+		DL_DELETE(backlog->entries, earlier);
+		record_put(&earlier->record);
+		free(earlier);
+	}
+}
+
+static void drop_sideband(struct backlog *backlog, struct backlog_entry *entry)
+{
+	CLEANUP(record_put) struct record old = entry->record;
+	uint64_t until_ns = old.kind == RECORD_LOST ? old.until_ns : old.time_ns;
+	struct backlog_entry **link;
+
+	entry->record = (struct record){ .kind = RECORD_LOST,
+					 .time_ns = old.time_ns,
+					 .until_ns = until_ns };
+	link = find_dropped(backlog, &entry->record);
+	if (!*link) {
+		*link = entry;
+		return;
+	}
+	(*link)->record.until_ns = MAX((*link)->record.until_ns, until_ns);
+	DL_DELETE(backlog->entries, entry);
+	free(entry);
+}
+
 static void drop_oldest_payload(struct backlog *backlog)
 {
 	struct backlog_entry *entry = backlog->first_whole;
-	struct record *before = entry == backlog->entries ? NULL : &entry->prev->record;
-	CLEANUP(record_put) struct record old = entry->record;
-	uint64_t until_ns = old.kind == RECORD_LOST ? old.until_ns : old.time_ns;
 
 	uncount(backlog, entry);
-	if (old.kind == RECORD_TRACE) {
-		entry->record = without_payload(old.chunk);
-	} else if (before && before->kind == RECORD_LOST) {
-		before->until_ns = MAX(before->until_ns, until_ns);
-		DL_DELETE(backlog->entries, entry);
-		free(entry);
-	} else {
-		entry->record = (struct record){ .kind = RECORD_LOST,
-						 .time_ns = old.time_ns,
-						 .until_ns = until_ns };
-	}
+	if (entry->record.kind == RECORD_TRACE)
+		drop_trace(backlog, entry);
+	else
+		drop_sideband(backlog, entry);
 }
 
 static void drop_oldest_sched(struct backlog *backlog)
@@ -132,7 +172,7 @@ static bool pop_loss(struct sched_losses *lost, struct record *record)
 
 bool backlog_pop(struct backlog *backlog, struct record *record, uint64_t *arrived_ns)
 {
-	struct backlog_entry *entry = backlog->entries;
+	struct backlog_entry *entry = backlog->entries, **link;
 
 	if (!entry)
 		return false;
@@ -143,6 +183,9 @@ bool backlog_pop(struct backlog *backlog, struct record *record, uint64_t *arriv
 	uncount(backlog, entry);
 	if (record->kind == RECORD_TRACE)
 		backlog->bytes -= record->chunk->len;
+	link = find_dropped(backlog, record);
+	if (*link == entry)
+		*link = entry->next_dropped;
 	DL_DELETE(backlog->entries, entry);
 	free(entry);
 	return true;

@@ -11,13 +11,14 @@ struct backlog {
 
 	/* private */
 	struct backlog_entry *entries, *first_whole, *first_sched;
+	struct backlog_entry *dropped; /* the latest of each sink, and of side-band */
 	uint64_t memory, sched_memory;
 	struct sched_losses sched_lost;
 };
 
 /*
  * Takes references of its own.  Past @limit bytes of memory the oldest records are dropped, but
- * still counted: a chunk loses only its data, and a run of side-band becomes one RECORD_LOST.
+ * still counted: a sink's chunks become one with no data, and side-band becomes one RECORD_LOST.
  * Scheduling records may take a quarter as much besides, and past that become a SCHED_LOST.
  */
 void backlog_push(struct backlog *backlog, const struct record *record, uint64_t limit);

@@ -5,6 +5,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "trace/config.h"
+
 /* A trace unit may hold a packet back until later trace pushes it out, perhaps a chunk later. */
 #define TIMESTAMP_EARLY_NS (2 * NSEC_PER_SEC)
 #define TIMESTAMP_LATE_NS NSEC_PER_MSEC
@@ -134,6 +136,35 @@ uint32_t chunk_strobe_divisor(const struct chunk *chunk, int32_t tid)
 void chunk_copy_header(struct chunk *to, const struct chunk *from)
 {
 	memcpy(to, from, offsetof(struct chunk, len));
+}
+
+void chunk_set_restart(struct chunk *chunk)
+{
+	if (!chunk_gap_loses_trace(chunk, GAP_POWER))
+		chunk->gaps[GAP_POWER] = 0;
+	chunk->restart = true;
+}
+
+bool chunk_absorb(struct chunk *chunk, const struct chunk *earlier)
+{
+	if (chunk->restart && earlier->len % FRAME_SIZE)
+		return false;
+	if (earlier->end_ns && earlier->end_ns < chunk->end_ns) {
+		chunk->start_ns = earlier->start_ns;
+		chunk->start_ticks = earlier->start_ticks;
+	} else { /* it has no clock, or a looped replay has begun again */
+		chunk->start_ns = chunk->end_ns = chunk->start_ticks = chunk->end_ticks = 0;
+	}
+	if (earlier->restart)
+		chunk_set_restart(chunk);
+	for (unsigned int i = 0; i < GAP_CAUSES; i++) {
+		if (chunk_gap_loses_trace(earlier, i) == chunk_gap_loses_trace(chunk, i))
+			chunk->gaps[i] += earlier->gaps[i];
+	}
+	chunk->dropped += earlier->dropped;
+	chunk->lost_ns += earlier->lost_ns;
+	chunk->len += earlier->len;
+	return true;
 }
 
 size_t chunk_memory(void)

@@ -134,6 +134,14 @@ uint32_t chunk_strobe_divisor(const struct chunk *chunk, int32_t tid);
 /* Copies everything that describes a chunk, but not its bytes or their number. */
 void chunk_copy_header(struct chunk *to, const struct chunk *from);
 
+/* For its creator.  It forgets the power gaps that lost nothing, which a restart would make losses. */
+void chunk_set_restart(struct chunk *chunk);
+/*
+ * For its creator: makes @chunk, which has no bytes, stand also for the one before it, @earlier.
+ * False if the two could not be skipped as one without losing the frames' alignment.
+ */
+bool chunk_absorb(struct chunk *chunk, const struct chunk *earlier);
+
 /* The memory of all chunks that are alive. */
 size_t chunk_memory(void);
 

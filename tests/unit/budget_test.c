@@ -63,43 +63,80 @@ static void counter_table_drops_idle_rows_but_keeps_the_largest(void **state)
 	counter_table_clear(&table);
 }
 
-static void full_backlog_counts_what_it_drops(void **state)
+/* Two exits come before each chunk, and the chunks take turns between two sinks. */
+static void fill_backlog(struct backlog *backlog, uint32_t chunks)
+{
+	for (uint64_t i = 0; i < chunks; i++) {
+		CLEANUP(record_put) struct record record = record_of_chunk(chunk_new(MIB));
+
+		record.chunk->sink = i % 2;
+		record.chunk->gaps[GAP_SWAP] = record.chunk->dropped = record.chunk->lost_ns = 1;
+		record.chunk->start_ns = 2 * i + 1;
+		record.chunk->end_ns = 2 * i + 2;
+		for (uint64_t time_ns = 2 * i; time_ns < 2 * i + 2; time_ns++)
+			backlog_push(backlog,
+				     &(struct record){ .kind = RECORD_EXIT, .time_ns = time_ns },
+				     7 * MIB / 2);
+		backlog_push(backlog, &record, 7 * MIB / 2);
+	}
+}
+
+static void pop_dropped_trace(struct backlog *backlog, unsigned int sink, uint64_t chunks)
+{
+	CLEANUP(record_put) struct record record = { 0 };
+	uint64_t arrived_ns;
+
+	assert_true(backlog_pop(backlog, &record, &arrived_ns));
+	assert_int_equal(record.chunk->sink, sink);
+	assert_null(record.chunk->data);
+	assert_int_equal(record.chunk->len, chunks * MIB);
+	assert_int_equal(record.chunk->gaps[GAP_SWAP], chunks);
+	assert_int_equal(record.chunk->dropped, chunks);
+	assert_int_equal(record.chunk->lost_ns, chunks);
+	assert_int_equal(record.chunk->start_ns, 2 * sink + 1);
+	assert_int_equal(record.chunk->end_ns, 4 * chunks + 2 * sink - 2);
+}
+
+static void full_backlog_counts_what_it_drops_in_bounded_memory(void **state)
 {
 	struct backlog backlog = { 0 };
 	struct record record;
 	uint64_t arrived_ns;
 
-	/* Two exits come before each chunk. */
-	for (uint32_t i = 0; i < 10; i++) {
-		record = record_of_chunk(chunk_new(MIB));
-		record.chunk->gaps[GAP_SWAP] = i;
-		for (uint64_t time_ns = 2 * i; time_ns < 2 * i + 2; time_ns++)
-			backlog_push(&backlog,
-				     &(struct record){ .kind = RECORD_EXIT, .time_ns = time_ns },
-				     7 * MIB / 2);
-		backlog_push(&backlog, &record, 7 * MIB / 2);
-		record_put(&record);
+	for (uint64_t round = 0; round < 2; round++) {
+		fill_backlog(&backlog, 103);
 		assert_in_range(chunk_memory(), 0, 7 * MIB / 2);
-	}
-	assert_int_equal(backlog.bytes, 10 * MIB);
-	for (uint32_t i = 0; i < 10; i++) {
-		bool dropped = i < 7;
+		assert_int_equal(backlog.bytes, 103 * MIB);
 
-		assert_int_equal(backlog_done(&backlog), 3 * i);
 		assert_true(backlog_pop(&backlog, &record, &arrived_ns));
-		assert_int_equal(record.kind, dropped ? RECORD_LOST : RECORD_EXIT);
-		assert_int_equal(record.time_ns, 2 * i);
-		if (!dropped)
+		assert_int_equal(record.kind, RECORD_LOST);
+		assert_int_equal(record.time_ns, 0);
+		assert_int_equal(record.until_ns, 199);
+		pop_dropped_trace(&backlog, 0, 50);
+		pop_dropped_trace(&backlog, 1, 50);
+		for (uint32_t i = 300; i < 309; i++, record_put(&record)) {
+			assert_int_equal(backlog_done(&backlog), 309 * round + i);
 			assert_true(backlog_pop(&backlog, &record, &arrived_ns));
-		assert_int_equal(dropped ? record.until_ns : record.time_ns, 2 * i + 1);
-
-		assert_true(backlog_pop(&backlog, &record, &arrived_ns));
-		assert_int_equal(record.chunk->len, MIB);
-		assert_int_equal(record.chunk->gaps[GAP_SWAP], i);
-		assert_int_equal(!record.chunk->data, dropped);
-		record_put(&record);
+			assert_int_equal(record.kind, i % 3 == 2 ? RECORD_TRACE : RECORD_EXIT);
+			assert_true(record.kind == RECORD_EXIT || record.chunk->data);
+		}
+		assert_int_equal(backlog.bytes, 0);
+		assert_int_equal(chunk_memory(), 0);
 	}
-	assert_int_equal(chunk_memory(), 0);
+}
+
+static void dropped_chunks_keep_the_alignment_of_frames(void **state)
+{
+	CLEANUP(chunk_put) struct chunk *earlier = chunk_new(24);
+	CLEANUP(chunk_put) struct chunk *later = chunk_new(8);
+
+	later->restart = true;
+	assert_false(chunk_absorb(later, earlier));
+	assert_int_equal(later->len, 8);
+	later->restart = false;
+	earlier->restart = true;
+	assert_true(chunk_absorb(later, earlier));
+	assert_true(later->restart && later->len == 32);
 }
 
 /* Decodes what the budget allows of @len bytes, and returns how many that is. */
@@ -309,7 +346,8 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(counter_table_windows_equal_plain_sums),
 		cmocka_unit_test(counter_table_drops_idle_rows_but_keeps_the_largest),
-		cmocka_unit_test(full_backlog_counts_what_it_drops),
+		cmocka_unit_test(full_backlog_counts_what_it_drops_in_bounded_memory),
+		cmocka_unit_test(dropped_chunks_keep_the_alignment_of_frames),
 		cmocka_unit_test(budget_is_used_but_not_exceeded),
 		cmocka_unit_test(budget_samples_periodic_trace_evenly_and_decodes_a_quiet_sink),
 		cmocka_unit_test(lag_sheds_floods_then_quiet_streams_then_watched_threads),
