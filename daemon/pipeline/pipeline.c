@@ -33,7 +33,7 @@ struct pipeline {
 	struct timeline *timeline;
 	uint64_t *sink_end_ns;
 	uint64_t pushed_bytes, next_forget_ns;
-	uint64_t capture_ns, lost_ns, strobed, untraced;
+	uint64_t capture_ns, lost_ns, strobed, untraced, unsearched, ownerless;
 	/* As of the last collection. */
 	struct totals collected;
 	struct stream_counts *collected_streams;
@@ -258,7 +258,7 @@ int pipeline_start(struct pipeline *pipeline, const struct trace_config *config,
 	pipeline->has_kernel = addr_spaces_have_kernel(spaces);
 	pipeline->sink_end_ns = xcalloc(config->nr_sinks, sizeof(uint64_t));
 	pipeline->pushed_bytes = pipeline->capture_ns = pipeline->lost_ns = pipeline->strobed = 0;
-	pipeline->untraced = 0;
+	pipeline->untraced = pipeline->unsearched = pipeline->ownerless = 0;
 	pipeline->collected = (struct totals){ 0 };
 	pipeline->collected_streams = xcalloc(config->nr_streams, sizeof(struct stream_counts));
 
@@ -299,6 +299,15 @@ static void count_time(struct pipeline *pipeline, const struct chunk *chunk)
 	pipeline->lost_ns += chunk->lost_ns;
 }
 
+static void count_missed(struct pipeline *pipeline, const struct chunk *chunk, uint64_t unsearched)
+{
+	uint64_t missed = unsearched + chunk->dropped;
+
+	pipeline->unsearched += unsearched;
+	if (missed && pipeline->timeline && !timeline_knows_who_ran(pipeline->timeline, chunk))
+		pipeline->ownerless += missed;
+}
+
 static struct decode_cost decode(struct pipeline *pipeline, const struct chunk *chunk,
 				 const struct allowance *allowance)
 {
@@ -306,6 +315,10 @@ static struct decode_cost decode(struct pipeline *pipeline, const struct chunk *
 
 	decoder_sample(pipeline->decoder, chunk, allowance);
 	after = decoder_totals(pipeline->decoder);
+	if (allowance->is_watched || allowance->bytes == DECODE_ALL)
+		count_missed(pipeline, chunk, 0);
+	else
+		count_missed(pipeline, chunk, after->bytes.skipped - before.bytes.skipped);
 	return (struct decode_cost){
 		.bytes = after->bytes.decoded - before.bytes.decoded,
 		.read_bytes = after->read_bytes - before.read_bytes,
@@ -370,10 +383,11 @@ struct decode_cost pipeline_push_within(struct pipeline *pipeline, const struct 
 		message_begin_chunk(pipeline->messages, chunk);
 	cost = decode(pipeline, chunk, allowance);
 	if (pipeline->timeline) {
-		uint64_t began_ns = thread_cpu_ns();
+		/* What a skipped chunk costs is overhead, which must not use up the budget. */
+		uint64_t began_ns = cost.read_bytes ? thread_cpu_ns() : 0;
 
 		timeline_end_chunk(pipeline->timeline, chunk);
-		cost.decode_ns += thread_cpu_ns() - began_ns;
+		cost.decode_ns += cost.read_bytes ? thread_cpu_ns() - began_ns : 0;
 	}
 	tidy(pipeline, chunk->len);
 	return cost;
@@ -426,6 +440,8 @@ static struct totals read_totals(const struct pipeline *pipeline)
 	const struct decode_totals *decoded = decoder_totals(pipeline->decoder);
 	struct totals totals = {
 		.bytes = decoded->bytes,
+		.unsearched = pipeline->unsearched,
+		.ownerless = pipeline->ownerless,
 		/* The kernel's own code runs untraced on the way into and out of a power-down. */
 		.lossless_gaps = pipeline->has_kernel ? 0 : decoded->lossless_gaps,
 		.capture_ns = pipeline->capture_ns,

@@ -383,6 +383,25 @@ static void end_stream_chunk(struct timeline *timeline, struct cpu *cpu, const s
 	timeline->queued += cpu->queue.count;
 }
 
+static void add_unknown_time(void *sum, int32_t tid, uint64_t from_ns, uint64_t until_ns)
+{
+	*(uint64_t *)sum += tid == TID_UNKNOWN ? until_ns - from_ns : 0;
+}
+
+bool timeline_knows_who_ran(const struct timeline *timeline, const struct chunk *chunk)
+{
+	uint64_t from_ns = timeline->horizons[chunk->sink].ns, unknown_ns = 0;
+
+	if (!from_ns || chunk->end_ns <= from_ns)
+		return false;
+	for (const struct cpu *c = timeline->cpus; c < timeline->cpus + timeline->nr_cpus; c++) {
+		if (c->sink == chunk->sink && c->has_code)
+			schedule_look(&timeline->threads.schedule, c->number, from_ns,
+				      chunk->end_ns, add_unknown_time, &unknown_ns);
+	}
+	return !unknown_ns;
+}
+
 void timeline_end_chunk(struct timeline *timeline, const struct chunk *chunk)
 {
 	struct horizon *horizon = &timeline->horizons[chunk->sink];

@@ -41,6 +41,8 @@ bool timeline_has_probe(const struct timeline *timeline, struct image *image, ui
 void timeline_collect(struct timeline *timeline);
 /* After the decoder has been fed @chunk. */
 void timeline_end_chunk(struct timeline *timeline, const struct chunk *chunk);
+/* Before that: whether scheduling records cover its sink's CPUs since the chunk before it. */
+bool timeline_knows_who_ran(const struct timeline *timeline, const struct chunk *chunk);
 /* After the decoder has finished: holds nothing back, and leaves every frame. */
 void timeline_flush(struct timeline *timeline);
 /*

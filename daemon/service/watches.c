@@ -136,7 +136,7 @@ static unsigned int recent_causes(const struct watches *watches, const struct wa
 	for (size_t i = 0; i < GAP_CAUSES; i++)
 		gaps += lost.gaps[i];
 	overruns = lost.gaps[GAP_WRAP] + lost.gaps[GAP_RING_FULL];
-	return !!lost.bytes.skipped << CAUSE_SKIPPED |
+	return !!lost.unsearched << CAUSE_SKIPPED |
 	       (overruns || lost.bytes.dropped) << CAUSE_OVERRUN |
 	       (gaps > overruns + lost.lossless_gaps) << CAUSE_GAPS |
 	       (lost.strobed && watch->strobed) << CAUSE_STROBED;
@@ -146,16 +146,14 @@ static unsigned int recent_causes(const struct watches *watches, const struct wa
 static struct blind_spot blind_spot_now(const struct watches *watches, const struct watch *watch)
 {
 	struct blind_spot spot = watches->blind[watch->index];
-	double unseen = watch->unseen - spot.unseen, seen = watch->seen - spot.seen;
-	uint64_t lost_ns = watch->lost_ns - spot.lost_ns, ran_ns = watch->ran_ns - spot.ran_ns;
+	double share = watch_share_seen_since(watch, &spot.sight);
 
-	if (unseen > (1 - ENOUGH_SEEN) * (seen + unseen) ||
-	    (double)lost_ns > (1 - ENOUGH_SEEN) * (double)ran_ns)
+	if (share < ENOUGH_SEEN)
 		spot.until_tick = watches->ticks + WARNING_TICKS;
-	if (unseen > 0 || lost_ns)
+	if (share < 1)
 		spot.causes |= recent_causes(watches, watch);
-	return (struct blind_spot){ watch->seen,    watch->unseen, watch->ran_ns,
-				    watch->lost_ns, spot.causes,   spot.until_tick };
+	spot.sight = watch->sight;
+	return spot;
 }
 
 static void warn_of_unseen(const struct watches *watches, const struct watch *watch,
@@ -168,7 +166,7 @@ static void warn_of_unseen(const struct watches *watches, const struct watch *wa
 		return;
 	if (watch->options.thread) {
 		/* With no records at all, thread_watcher_warn() says more. */
-		if (watch->seen)
+		if (watch->sight.seen)
 			quality_warn(
 				quality,
 				"watch %s may have missed slow cycles: scheduling records came "
@@ -210,7 +208,7 @@ static void warn_of_watch(const struct watches *watches, const struct watch *wat
 
 	if (settled && !watch->found)
 		warn_of_unknown(watch, quality);
-	else if (settled && watch->options.thread && !watch->calls && !watch->unseen)
+	else if (settled && watch->options.thread && !watch->calls && !watch->sight.unseen)
 		quality_warn(quality, "watch %s: so far %s", watch->options.name,
 			     thread_watch_why_untimed(watch));
 	if (watch->left_out)

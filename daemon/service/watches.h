@@ -18,8 +18,7 @@ char *slow_call_text(const struct trigger_rule *rule, const struct watched_call 
 
 /* What a watch has missed, and why. */
 struct blind_spot {
-	double seen, unseen; /* the watch's, at the last tick */
-	uint64_t ran_ns, lost_ns;
+	struct watch_sight sight; /* the watch's, at the last tick */
 	unsigned int causes; /* a bit for each */
 	unsigned int until_tick; /* its warning stays so long */
 };

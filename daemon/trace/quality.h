@@ -17,6 +17,8 @@ struct totals {
 	uint64_t missing_image; /* how often the trace led to code with no image */
 	uint64_t untraced; /* records of a thread that was asked for, and ran with no trace */
 	struct byte_counts bytes;
+	uint64_t unsearched; /* bytes that the budget skipped with no search for watched threads */
+	uint64_t ownerless; /* those and dropped ones, where no scheduling record says who ran */
 	uint64_t gaps[GAP_CAUSES];
 	uint64_t lossless_gaps; /* those of @gaps at which no trace is missing */
 	uint64_t capture_ns, lost_ns; /* summed over the sinks */

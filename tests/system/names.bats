@@ -121,7 +121,8 @@ libc_calls() {
 	[ "$calls" -ge $((1000 + $(libc_calls none memcpy))) ]
 	board_step memcpy
 	JSON=$SHARE/steps/memcpy.out
-	holds --argjson calls "$calls" '.calls == $calls and .exact'
+	holds --argjson calls "$calls" '.calls == $calls and .exact or
+		.gaps.swap > 0 and .calls <= $calls and (.exact | not)'
 	counts gettimeofday 1000
 }
 

@@ -358,7 +358,7 @@ static void a_cut_cycle_fires_on_its_lower_bound(void **state)
 		assert_true(w.nr_ended == 1 && w.ended[0].cut && w.watch->cut);
 		assert_lasts(&w.ended[0], late ? STALL : STALL - 5 * MS);
 		assert_true(w.watch->latency.max_ns < MS);
-		assert_in_range(w.watch->unseen, 4.9 * MS, 5 * MS);
+		assert_in_range(w.watch->sight.unseen, 4.9 * MS, 5 * MS);
 	}
 }
 

@@ -16,8 +16,8 @@ static void count_seen(struct cycle_timer *timer, uint64_t now)
 	uint64_t from_ns = timer->counted_ns ?: now;
 	uint64_t unseen = since(from_ns, MIN(now, timer->blind_until_ns));
 
-	timer->watch->unseen += (double)unseen;
-	timer->watch->seen += (double)(since(from_ns, now) - unseen);
+	timer->watch->sight.unseen += (double)unseen;
+	timer->watch->sight.seen += (double)(since(from_ns, now) - unseen);
 	timer->counted_ns = MAX(from_ns, now);
 }
 
@@ -138,7 +138,8 @@ static void check_doubt(struct cycle_timer *timer, const struct thread_event *ev
 		withdraw(timer, event->time_ns);
 		timer->cycle.announced = false;
 	}
-	timer->watch->unseen += (double)(MIN(timer->doubt_until_ns, event->time_ns) - left_ns);
+	timer->watch->sight.unseen +=
+		(double)(MIN(timer->doubt_until_ns, event->time_ns) - left_ns);
 	timer->blind_until_ns = MAX(timer->blind_until_ns, timer->doubt_until_ns);
 	timer->doubt_until_ns = timer->runs_on_cpu = 0;
 	lose_sight(timer, left_ns);

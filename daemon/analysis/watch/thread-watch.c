@@ -206,7 +206,7 @@ static void consider_all(struct thread_watcher *watcher, int32_t pid)
 static void add_unseen(struct thread_watcher *watcher, double ns)
 {
 	for (size_t i = 0; i < watcher->nr_rules; i++)
-		watcher->rules[i].watch->unseen += ns;
+		watcher->rules[i].watch->sight.unseen += ns;
 }
 
 static void on_batch(struct thread_watcher *watcher, const struct record *record)
@@ -433,7 +433,7 @@ const char *thread_watch_why_untimed(const struct watch *watch)
 		return NULL;
 	if (!watch->found)
 		return "no thread has this name or ID; `ps -eL` lists them";
-	if (watch->unseen && !watch->seen)
+	if (watch->sight.unseen && !watch->sight.seen)
 		return NO_RECORDS;
 	if (watch->calls)
 		return "no cycle was seen whole: each was cut by lost records, or has yet to end";

@@ -399,12 +399,12 @@ static void count_thread(struct analysis *analysis, const struct thread_info *th
 
 	FOR_EACH_WATCH(watch, watcher, following(watcher, thread)) {
 		watch->batch_instructions += count->instructions;
-		watch->unseen += count->unseen;
+		watch->sight.unseen += count->unseen;
 		watch->strobed |= count->strobed;
 	}
 }
 
-/* With no scheduling records, its threads are taken to have lost as much time as all did. */
+/* With no scheduling records, its threads are taken to have lost as much as all did. */
 static void end_batch(struct analysis *analysis, const struct totals *totals,
 		      const struct stream_counts *streams)
 {
@@ -416,9 +416,13 @@ static void end_batch(struct analysis *analysis, const struct totals *totals,
 	for (size_t i = 0; i < watcher->count; i++) {
 		struct watch *watch = watcher->watches[i];
 
-		watch->seen += (double)watch->batch_instructions * (1 - lost);
-		watch->unseen += (double)watch->batch_instructions * lost;
+		watch->sight.seen += (double)watch->batch_instructions * (1 - lost);
+		watch->sight.unseen += (double)watch->batch_instructions * lost;
 		watch->batch_instructions = 0;
+		if (watch->options.thread)
+			continue;
+		watch->sight.bytes += totals->bytes.captured;
+		watch->sight.missed_bytes += totals->ownerless;
 	}
 }
 
@@ -429,8 +433,8 @@ static void count_run_time(struct analysis *analysis, struct stack *stack, uint6
 	struct watch *watch;
 
 	FOR_EACH_WATCH(watch, watcher, following(watcher, &stack->thread)) {
-		watch->ran_ns += ran_ns;
-		watch->lost_ns += lost_ns;
+		watch->sight.ran_ns += ran_ns;
+		watch->sight.lost_ns += lost_ns;
 	}
 }
 

@@ -33,15 +33,27 @@ void watch_add_call(struct watch *watch, const struct watched_call *call)
 	}
 }
 
+static double share_left(double missed, double all)
+{
+	return missed > 0 ? 1 - missed / MAX(all, missed) : 1;
+}
+
+double watch_share_seen_since(const struct watch *watch, const struct watch_sight *before)
+{
+	const struct watch_sight *now = &watch->sight;
+	double unseen = now->unseen - before->unseen;
+	double estimated = share_left(unseen, now->seen - before->seen + unseen);
+	double by_time = share_left((double)(now->lost_ns - before->lost_ns),
+				    (double)(now->ran_ns - before->ran_ns));
+	double by_bytes = share_left((double)(now->missed_bytes - before->missed_bytes),
+				     (double)(now->bytes - before->bytes));
+
+	return MIN(estimated, MIN(by_time, by_bytes));
+}
+
 double watch_share_seen(const struct watch *watch)
 {
-	double share = watch->unseen ? watch->seen / (watch->seen + watch->unseen) : 1;
-
-	/* Trace that was lost cannot be counted, but the scheduler knows how long its threads ran. */
-	if (watch->lost_ns)
-		share = MIN(share, 1 - (double)watch->lost_ns /
-						   (double)MAX(watch->ran_ns, watch->lost_ns));
-	return share;
+	return watch_share_seen_since(watch, &(struct watch_sight){ 0 });
 }
 
 bool watch_selects(const struct watch *watch, const struct thread_info *thread)

@@ -46,6 +46,13 @@ struct watch_options {
 	void *context;
 };
 
+/* Three measures of what a watch has missed.  Each can overlook a loss, so the worst one counts. */
+struct watch_sight {
+	double seen, unseen; /* of its threads' trace or scheduling records, in any one unit */
+	uint64_t ran_ns, lost_ns; /* as for an analysis's scheduled() */
+	uint64_t bytes, missed_bytes; /* of all threads: captured; lost, and nobody knows whose */
+};
+
 /* For anyone to read.  Counts go on from one trace to the next. */
 struct watch {
 	struct watch_options options; /* the strings are printable copies */
@@ -62,9 +69,8 @@ struct watch {
 	uint64_t guessed; /* timed, though several coroutines had yielded in such a call */
 	uint64_t slow;
 	uint64_t withdrawn; /* cycles that were taken out of ->slow again */
-	double seen, unseen; /* of its threads' trace or scheduling records, in any one unit */
+	struct watch_sight sight;
 	bool strobed; /* one of its threads has been */
-	uint64_t ran_ns, lost_ns; /* as for an analysis's scheduled() */
 	struct histogram latency; /* of the timed calls: those seen whole, with a clock */
 	uint64_t running_ns; /* the part of latency.sum_ns that they ran */
 	struct watched_call slowest;
@@ -113,8 +119,9 @@ void watcher_check_inlining(struct watcher *watcher);
 
 /* Counts a call's end, or that it is unfinished.  Whoever saw it begin has added it to ->calls. */
 void watch_add_call(struct watch *watch, const struct watched_call *call);
-/* From 0 to 1. */
+/* From 0 to 1: in all, or since its sight was as in @before. */
 double watch_share_seen(const struct watch *watch);
+double watch_share_seen_since(const struct watch *watch, const struct watch_sight *before);
 /* Whether it is timed from trace, and is about this thread. */
 bool watch_selects(const struct watch *watch, const struct thread_info *thread);
 /* What it times, for the caller to free: "update", "motor", "app:begin to app:end". */

@@ -67,7 +67,7 @@ static bool lost_trace(const struct watch_output *output, const struct totals *t
 {
 	if (!output->skips_others)
 		return totals_lost_trace(totals);
-	return watch->lost_ns || watch->cut || watch->unseen || totals->bytes.dropped;
+	return watch->sight.lost_ns || watch->cut || watch->sight.unseen || totals->bytes.dropped;
 }
 
 /* Without any, a call was cut by the end of its thread.  Others' trace is skipped on purpose. */
@@ -89,7 +89,7 @@ static bool is_exact(const struct watch_output *output, const struct quality *qu
 
 	/* It decodes no trace, so it is exact if its scheduling records were whole. */
 	if (watch->options.thread)
-		return watch->calls && !watch->cut && !watch->unseen;
+		return watch->calls && !watch->cut && !watch->sight.unseen;
 	return !lost_trace(output, all, watch) &&
 	       quality_exact_in(quality, output->skips_others ? &own : all);
 }
@@ -146,7 +146,7 @@ static void print_result(struct watch_output *output, const struct stats *stats,
 			log_warning("%s", stats->quality.warnings[i]);
 	}
 	if (!watch->options.thread && lost_trace(output, totals, watch) &&
-	    (!output->skips_others || watch->unseen || has_losses(totals)))
+	    (!output->skips_others || watch->sight.unseen || has_losses(totals)))
 		log_warning("trace was lost, so there may have been more calls (gaps: %s; dropped: "
 			    "%s); --object or --range leaves less to decode",
 			    gaps_text(totals->gaps).s, text_bytes(totals->bytes.dropped).s);
