@@ -20,6 +20,12 @@ static void drop_region(struct cache *cache, struct region *region)
 	region_free(region);
 }
 
+void cache_drop_memos(struct cache *cache)
+{
+	for (struct region *region = cache->regions; region; region = region->hh.next)
+		drop_memo(cache, region);
+}
+
 void cache_clear(struct cache *cache)
 {
 	while (cache->regions)

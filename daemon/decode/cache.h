@@ -24,6 +24,8 @@ struct cache {
 };
 
 void cache_clear(struct cache *cache);
+/* Their counts are kept. */
+void cache_drop_memos(struct cache *cache);
 
 /* The region for @size bytes of @image from @offset, at most REGION_SIZE_MAX. */
 struct region *cache_region(struct cache *cache, struct image *image, int32_t group,

@@ -208,6 +208,12 @@ void decoder_finish(struct decoder *decoder)
 	python_threads_finish(&decoder->python);
 }
 
+void decoder_shrink(struct decoder *decoder)
+{
+	for (unsigned int i = 0; i < decoder->nr_workers; i++)
+		cache_drop_memos(&decoder->workers[i].cache);
+}
+
 /* Every sink has delivered what came before this, or in live trace is taken to be idle. */
 static uint64_t delivered_ticks(const struct decoder *decoder)
 {

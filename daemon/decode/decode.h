@@ -151,6 +151,8 @@ void decoder_sample(struct decoder *decoder, const struct chunk *chunk,
 		    const struct allowance *allowance);
 /* The input has ended, or will resume with a restart: afterwards nothing is pending. */
 void decoder_finish(struct decoder *decoder);
+/* After that: frees what only makes decoding fast, so that symbols can be read into its memory. */
+void decoder_shrink(struct decoder *decoder);
 
 /* Hands over what was counted since the last call.  Images are only lent to the sink. */
 void decoder_collect(struct decoder *decoder, const struct count_sink *sink);

@@ -519,6 +519,7 @@ void pipeline_finish(struct pipeline *pipeline)
 	if (!pipeline->decoder)
 		return;
 	decoder_finish(pipeline->decoder);
+	decoder_shrink(pipeline->decoder);
 	pipeline_collect(pipeline);
 	decoder_free(TAKE(pipeline->decoder));
 	if (pipeline->flow)

@@ -26,7 +26,7 @@ static void add_symbol(struct symbol_table *table, const struct symbol *symbol)
 	    (!symbol->linkage_name && symbol->end == symbol->start))
 		return;
 	if (table->count >= table->room)
-		reserve(table, MAX(table->count, 1));
+		reserve(table, table->count / 2 + 1);
 	table->symbols[table->count++] = *symbol;
 }
 
@@ -219,11 +219,26 @@ static void sort_by_digit(const struct sort_key *from, struct sort_key *to, size
 									  from[i].digits / RADIX };
 }
 
+/* Moves each symbol to the place of its key, one cycle of the permutation at a time. */
+static void put_in_order(struct symbol *symbols, struct sort_key *keys, size_t count)
+{
+	for (size_t first = 0; first < count; first++) {
+		const struct symbol displaced = symbols[first];
+		size_t at = first;
+
+		for (size_t from; (from = keys[at].number) != first; at = from) {
+			symbols[at] = symbols[from];
+			keys[at].number = at;
+		}
+		symbols[at] = displaced;
+		keys[at].number = at;
+	}
+}
+
 /* A large program has a hundred thousand, and qsort() would take longer than decoding it. */
 static void sort_symbols(struct symbol_table *table)
 {
 	CLEANUP(free) struct sort_key *keys = xrealloc(NULL, 2 * table->count, sizeof(*keys));
-	struct symbol *sorted = xrealloc(NULL, table->count, sizeof(*sorted));
 	uint64_t varying = 0;
 
 	for (size_t i = 0; i < table->count; i++) {
@@ -239,11 +254,7 @@ static void sort_symbols(struct symbol_table *table)
 		sort_by_digit(keys + table->count, keys, table->count);
 		varying &= ~((uint64_t)(RADIX * RADIX - 1) << shift);
 	}
-	for (size_t i = 0; i < table->count; i++)
-		sorted[i] = table->symbols[keys[i].number];
-	free(table->symbols);
-	table->symbols = sorted;
-	table->room = table->count;
+	put_in_order(table->symbols, keys, table->count);
 }
 
 /* Sorts the symbols that share the address of the one at @first, and returns where they end. */
@@ -377,6 +388,7 @@ static void finish_table(struct image *image, Elf *elf, const struct ifuncs *ifu
 	for (size_t i = 0; i < table->count;)
 		i = sort_aliases(table, i);
 	remove_overlaps(table, image->size);
+	reserve(table, 0);
 	make_index(table);
 	nr_sorted = table->nr_aliases;
 	if (ifuncs->count)
