@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 #include "decode/region.h"
 
+#include "symbols/symbols.h"
 #include "decode/etm4/cuts.h"
 #include "decode/etm4/runs.h"
 
@@ -40,6 +41,10 @@ struct region *region_new(struct image *image, const struct region_key *key,
 	region->from_memory = image_is_jit(image) || region->image != image;
 	region->key = *key;
 	region->options = options;
+	if (key->group >= GROUP_INTERPRETER) {
+		region->entry = image_entry_offset(region->image) - key->offset;
+		region->init = image_init_offset(region->image) - key->offset;
+	}
 	if (options->on_events && options->needs.detail == DETAIL_EDGES &&
 	    key->group != GROUP_UNSELECTED)
 		region->runs = runs_new();

@@ -20,7 +20,7 @@
 /* The group of the regions in which threads run that are not selected.  Their counts are dropped. */
 #define GROUP_UNSELECTED (-1)
 /* Flags in the group, above every PID, for code of a process that runs Python. */
-#define GROUP_TRAMPOLINES (1 << 29)
+#define GROUP_TRAMPOLINES (1 << 29) /* and greenlet */
 #define GROUP_INTERPRETER (1 << 30)
 
 /* Blocks are named by index, and these two indexes are reserved. */
@@ -92,6 +92,8 @@ struct region {
 	struct region_key key;
 	const struct decoder_options *options;
 	struct block_extra *extras; /* NULL, or @max_blocks of them */
+	/* Of Python's interpreter: where it first runs, as a program and as a library. */
+	uint64_t entry, init;
 
 	/* See cuts.h. */
 	struct cut *cuts; /* NULL unless events have stretches */

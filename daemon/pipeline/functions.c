@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: MIT
 #include "pipeline/functions.h"
 
-#include <elf.h>
 #include <string.h>
 #include <uthash.h>
 
@@ -47,21 +46,6 @@ void functions_free(struct functions *functions)
 	free(functions);
 }
 
-static uint64_t program_start(struct image *image)
-{
-	union {
-		Elf32_Ehdr narrow;
-		Elf64_Ehdr wide;
-	} header;
-	uint64_t address, offset;
-
-	if (!image || image_read(image, 0, &header, sizeof(header)) != sizeof(header))
-		return UINT64_MAX;
-	address = header.wide.e_ident[EI_CLASS] == ELFCLASS64 ? header.wide.e_entry :
-								header.narrow.e_entry & ~1U;
-	return address && image_file_offset(image, address, &offset) ? offset : UINT64_MAX;
-}
-
 static struct image_functions *find_image(struct functions *functions, struct image *image)
 {
 	struct image_functions *entry;
@@ -74,7 +58,7 @@ static struct image_functions *find_image(struct functions *functions, struct im
 		entry->image = image_get(image);
 		entry->symbols = image_symbols(image, &entry->nr_symbols);
 	}
-	entry->program_start = program_start(image);
+	entry->program_start = image ? image_entry_offset(image) : UINT64_MAX;
 	entry->functions = xcalloc(entry->nr_symbols + 1, sizeof(*entry->functions));
 	HASH_ADD_PTR(functions->images, image, entry);
 	if (image && functions->on_image)

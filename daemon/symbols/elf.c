@@ -6,6 +6,7 @@
 #include <stdio.h>
 
 #include "util/limits.h"
+#include "symbols/debug.h"
 
 #define MAX_HEADERS 65536
 
@@ -73,11 +74,14 @@ static void load_headers(struct image *image)
 	CLEANUP(elf_end) Elf *elf = image_elf(image);
 	const void *id = NULL;
 	uint64_t notes = 0;
+	GElf_Ehdr header;
 	size_t count;
 	ssize_t len;
 
-	if (!elf || elf_getphdrnum(elf, &count) || count > MAX_HEADERS)
+	if (!elf || !gelf_getehdr(elf, &header) || elf_getphdrnum(elf, &count) ||
+	    count > MAX_HEADERS)
 		return;
+	image->entry = header.e_entry & ~(uint64_t)1; /* the Thumb bit */
 	for (size_t i = 0; i < count; i++) {
 		GElf_Phdr p;
 
@@ -136,6 +140,29 @@ uint64_t image_link_base(struct image *image)
 	image_once(image, &image->has_headers, load_headers);
 	/* ELF orders loadable segments by address. */
 	return image->nr_segments ? image->segments[0].address : 0;
+}
+
+static uint64_t offset_if_any(struct image *image, uint64_t address)
+{
+	uint64_t offset;
+
+	return address && image_file_offset(image, address, &offset) ? offset : UINT64_MAX;
+}
+
+uint64_t image_entry_offset(struct image *image)
+{
+	image_once(image, &image->has_headers, load_headers);
+	return offset_if_any(image, image->entry);
+}
+
+uint64_t image_init_offset(struct image *image)
+{
+	CLEANUP(elf_end) Elf *elf = image_elf(image);
+	GElf_Shdr header;
+
+	if (!gelf_getshdr(elf_section_named(elf, ".init"), &header))
+		return UINT64_MAX;
+	return offset_if_any(image, header.sh_addr);
 }
 
 uint64_t image_code_size(struct image *image, uint64_t offset, uint64_t size)

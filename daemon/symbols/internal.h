@@ -43,6 +43,7 @@ struct image {
 	pthread_mutex_t lock;
 	bool has_headers, has_symbols, has_probes, has_lines;
 	char build_id[BUILD_ID_TEXT_SIZE];
+	uint64_t entry; /* a link address, or 0 */
 	struct segment *segments;
 	size_t nr_segments;
 	struct symbol_table table;

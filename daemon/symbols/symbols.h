@@ -98,5 +98,8 @@ bool image_file_offset(struct image *image, uint64_t address, uint64_t *offset);
 uint64_t image_link_base(struct image *image);
 /* The same for the lowest executable one. */
 uint64_t image_code_base(struct image *image);
+/* Where a program begins, and the first code that a library runs; UINT64_MAX for none. */
+uint64_t image_entry_offset(struct image *image);
+uint64_t image_init_offset(struct image *image);
 
 #endif

@@ -191,6 +191,9 @@ build_python() {
 	confine_links "$root"
 	mkdir "$1/bin" "$1/lib"
 	mv "$root/usr/lib/python3.13" "$1/lib"
+	unpack "$root" "$PYTHON_RELEASE" arm64 alone python3-greenlet libstdc++6
+	mv "$root/usr/lib/python3/dist-packages/greenlet" "$1/lib/python3.13"
+	cp -L "$root"/usr/lib/*/lib{stdc++.so.6,gcc_s.so.1} "$1/lib"
 	cp "$root/usr/bin/python3.13" "$1/bin/python3"
 	# The same interpreter as other distributions build it: a main() and a shared library.
 	"${CROSS}gcc" -O2 -o "$1/bin/python3-shared" -Wl,--allow-shlib-undefined -xc - -xnone \

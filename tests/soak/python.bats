@@ -14,6 +14,9 @@ guest() {
 	sh -c 'while :; do :; done' &
 	step static csmonctl record -o static -- $python -S robot.py calls
 	step shared csmonctl record -o shared -- $python-shared -S robot.py calls
+	step greenlets csmonctl record -o greenlets -- $python -S robot.py greenlets
+	step exec csmonctl record -o exec -- $python -S robot.py again
+	step exec-shared csmonctl record -o exec-shared -- $python-shared -S robot.py again
 	step crash csmonctl record -o crash -- $python -S robot.py crash
 	step watch csmonctl watch --json --state-dir /share/watch --function step --over 700ms \
 		-- $python -S robot.py loop
@@ -86,6 +89,18 @@ explains() {
 
 @test "calls are exact and shares follow the work, with libpython" {
 	counts_are_right shared
+}
+
+@test "a greenlet's work is not charged to the one that switched to it" {
+	report "$SHARE/greenlets"
+	holds "$PY"'py("busy_greenlet").instructions > 20 * py("idle_greenlet").instructions'
+}
+
+@test "a new interpreter's start is not charged to the function that ran it" {
+	for name in exec exec-shared; do
+		report "$SHARE/$name"
+		holds "$PY"'py("nothing").calls == 1 and py("again").instructions < 50000'
+	done
 }
 
 @test "a flame graph has Python's functions and an extension's, and none of the interpreter's" {

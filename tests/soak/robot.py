@@ -105,6 +105,35 @@ def late():
     loop()
 
 
+def idle_greenlet(other):
+    while True:
+        other.switch()
+
+
+def busy_greenlet(idle):
+    for _ in range(20):
+        idle.switch()
+    for i in range(20000):
+        i &= 3
+
+
+def greenlets():
+    import greenlet
+
+    main = greenlet.getcurrent()
+    idle = greenlet.greenlet(idle_greenlet)
+    idle.switch(main)
+    busy_greenlet(idle)
+
+
+def nothing():
+    pass
+
+
+def again():
+    posix.execv(sys.executable, [sys.executable, "-S", sys.argv[0], "nothing"])
+
+
 def give_up():
     _testcapi.pyobject_vectorcall(posix.abort, (), None)
 

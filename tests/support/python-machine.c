@@ -17,6 +17,7 @@
 
 #define INTERPRETER 0x400000
 #define EXTENSION 0xffff80000000
+#define GREENLET 0xffff88000000
 #define ARENA 0xffff90000000
 #define TRAMPOLINE_SIZE 20
 
@@ -101,6 +102,9 @@ void python_machine_init(struct python_machine *machine, bool trampolines)
 	image_add_symbol(extension, 0, sizeof(extension_code), "dot");
 	map(machine, INTERPRETER, interpreter);
 	map(machine, EXTENSION, extension);
+	map(machine, GREENLET,
+	    image_from_memory(interpreter_code, sizeof(interpreter_code),
+			      "/lib/_greenlet.cpython-313-aarch64-linux-gnu.so"));
 	map_trampolines(machine, trampolines);
 }
 
@@ -190,6 +194,15 @@ void python_leave_extension(struct python_program *program)
 	program->depth--;
 	add(program, EXTENSION + 16, 2);
 	add(program, API, 3);
+	add(program, CALLED_OUT, 2);
+}
+
+void python_switch(struct python_program *program, int function)
+{
+	add(program, CALL_OUT, 2);
+	add(program, GREENLET + LEAVE - INTERPRETER, 2);
+	program->blocks[program->count - 1].function = IN_EXTENSION;
+	program->functions[program->depth - 1] = function;
 	add(program, CALLED_OUT, 2);
 }
 

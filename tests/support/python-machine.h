@@ -51,6 +51,8 @@ void python_work(struct python_program *program, unsigned int bytecodes);
 /* The C function "dot" calls the interpreter's API, and ends in a tail call of it. */
 void python_enter_extension(struct python_program *program);
 void python_leave_extension(struct python_program *program);
+/* Greenlet puts a call of @function, which has begun before, in place of the innermost one. */
+void python_switch(struct python_program *program, int function);
 
 /* Fills in ->chunks.  A thread is interrupted once in about @period blocks. */
 void python_machine_run(struct python_machine *machine, uint64_t seed, unsigned int period);

@@ -233,6 +233,26 @@ static void gap_credits_nothing_to_the_function_before_it(void **state)
 			 machine.instructions[NO_FUNCTION] + machine.instructions[1]);
 }
 
+static void greenlet_that_is_resumed_is_charged_for_its_own_work(void **state)
+{
+	for (uint64_t seed = 1; seed <= 4; seed++) {
+		CLEANUP(machine) struct python_machine machine;
+		struct python_program *program = machine.threads;
+		struct counted counted;
+
+		python_machine_init(&machine, true);
+		python_call(program, 0);
+		python_work(program, 100);
+		python_switch(program, 1);
+		python_work(program, 1000);
+		python_return(program);
+		python_machine_run(&machine, seed, seed % 2 ? 3 : 2000);
+		counted = count(&machine, (struct pipeline_options){ 0 }, NULL, 1);
+		assert_int_equal(counted.functions[0].count, machine.instructions[0]);
+		assert_int_equal(counted.functions[1].count, machine.instructions[1]);
+	}
+}
+
 static void interpreter_keeps_its_functions_when_asked_or_without_trampolines(void **state)
 {
 	for (int trampolines = 0; trampolines <= 1; trampolines++) {
@@ -489,6 +509,7 @@ int main(void)
 		cmocka_unit_test(interpreter_is_charged_exactly_on_every_path_of_the_decoder),
 		cmocka_unit_test(return_names_a_function_whose_call_came_before_the_trace),
 		cmocka_unit_test(gap_credits_nothing_to_the_function_before_it),
+		cmocka_unit_test(greenlet_that_is_resumed_is_charged_for_its_own_work),
 		cmocka_unit_test(interpreter_keeps_its_functions_when_asked_or_without_trampolines),
 		cmocka_unit_test(sampled_shares_follow_the_work_in_long_functions),
 		cmocka_unit_test(call_paths_have_no_frames_of_the_interpreter),

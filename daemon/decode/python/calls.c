@@ -16,7 +16,7 @@ static bool is_interpreter(struct python_worker *worker, struct image *image)
 
 void python_group(struct python_worker *worker, struct mapping *mapping)
 {
-	if (image_is_jit(mapping->image))
+	if (image_is_jit(mapping->image) || image_switches_stacks(mapping->image))
 		mapping->group |= GROUP_TRAMPOLINES;
 	else if (is_interpreter(worker, mapping->image))
 		mapping->group |= GROUP_INTERPRETER;
@@ -93,7 +93,7 @@ static inline void add_frame(struct python_worker *worker, struct python_timesli
 /* What follows has nothing to do with the frames so far. */
 static struct python_timeslice *start_afresh(struct walk *walk, const struct region *region)
 {
-	walk->python.open->cut = true;
+	timeslice_of(walk, region)->cut = true;
 	python_close_open(walk);
 	return timeslice_of(walk, region);
 }
@@ -108,7 +108,7 @@ static void take_return(struct walk *walk, const struct region *region, struct p
 			timeslice->nr_frames--;
 			return;
 		}
-		/* It has switched stacks, as greenlets do, or code with no image has hidden a call. */
+		/* Code with no image has hidden a call. */
 		timeslice = start_afresh(walk, region);
 	}
 	python_cost_add(&entry->cost, &timeslice->outer);
@@ -157,11 +157,18 @@ void python_ran(struct walk *walk, struct region *region, uint32_t start, uint64
 	if (!instructions)
 		return;
 	if (region->key.group >= GROUP_INTERPRETER) {
-		struct python_cost *cost = cost_of(walk, region);
+		struct python_cost *cost;
 
+		/* The thread may have come here by an exec, from another Python. */
+		if (unlikely(start == region->entry || start == region->init))
+			start_afresh(walk, region);
+		cost = cost_of(walk, region);
 		walk->python.instructions += instructions;
 		cost->instructions += instructions;
 		cost->unseen += (double)instructions * walk->unseen;
+	} else if (unlikely(!image_is_jit(region->image))) {
+		/* It is greenlet, which may resume any function with no call or return. */
+		start_afresh(walk, region);
 	} else if (start + 4 * instructions <= region->key.size) {
 		run_trampoline(walk, region, start + 4 * (uint32_t)instructions);
 	}

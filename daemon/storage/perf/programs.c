@@ -113,15 +113,6 @@ static bool has_loader(struct image *image)
 	return !elf;
 }
 
-static bool entry_offset(struct image *image, uint64_t *offset)
-{
-	CLEANUP(elf_end) Elf *elf = image_elf(image);
-	GElf_Ehdr header;
-
-	return elf && gelf_getehdr(elf, &header) &&
-	       image_file_offset(image, header.e_entry, offset);
-}
-
 /* The kernel maps the program first, and then its loader. */
 static uint64_t entry_of(const struct process_maps *maps)
 {
@@ -134,7 +125,8 @@ static uint64_t entry_of(const struct process_maps *maps)
 			m++;
 		first = m < end ? m->image : NULL;
 	}
-	if (!first || !entry_offset(first, &offset))
+	offset = first ? image_entry_offset(first) : UINT64_MAX;
+	if (offset == UINT64_MAX)
 		return 0;
 	for (; m < end && m->image == first; m++) {
 		if (offset - m->offset < m->end - m->start)

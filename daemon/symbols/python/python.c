@@ -2,6 +2,7 @@
 #include "symbols/python/python.h"
 
 #include <ctype.h>
+#include <fnmatch.h>
 
 /* Exported, so a stripped interpreter has it too. */
 #define EVALUATOR "_PyEval_EvalFrameDefault"
@@ -145,6 +146,11 @@ bool image_has_trampolines(struct image *image)
 			return true;
 	}
 	return false;
+}
+
+bool image_switches_stacks(struct image *image)
+{
+	return !fnmatch("*/_greenlet.*so*", image_name(image), 0);
 }
 
 bool image_is_interpreter(struct image *image)

@@ -43,6 +43,8 @@ bool python_may_match(const char *typed);
 const char *symbol_object(struct image *image, struct symbol *symbol);
 
 bool image_has_trampolines(struct image *image);
+/* Whether it is the module greenlet, on which gevent and eventlet are built. */
+bool image_switches_stacks(struct image *image);
 /* Whether it is python3 or libpython, and not a program that embeds one.  This reads its symbols. */
 bool image_is_interpreter(struct image *image);
 
