@@ -195,6 +195,23 @@ void decoder_break_streams(struct decoder *decoder, struct sink_state *sink, uns
 		end_stream(decoder, sink, sink->streams[i], &cause);
 }
 
+/* Under an operating system a unit syncs whenever it starts, so only a stub can be without that. */
+static void warn_of_unsynced(const struct decoder *decoder, const struct sink_state *sink)
+{
+	uint64_t ids[TRACE_IDS / 64] = { 0 };
+
+	for (size_t i = 0; i < sink->nr_streams; i++) {
+		const struct stream *stream = sink->streams[i];
+		const struct stream_counts *counts = &decoder->totals.streams[stream->number];
+
+		if (stream->config.memory && decoder->recent_bytes[stream->number] &&
+		    !counts->fast_bytes && !counts->opencsd_bytes && !counts->skipped_bytes)
+			id_set_add(ids, stream->config.trace_id % TRACE_IDS);
+	}
+	if (decoder->setting.options.quality)
+		notice_never_synced(ids, decoder->setting.options.quality);
+}
+
 void decoder_finish(struct decoder *decoder)
 {
 	for (size_t i = 0; i < decoder->nr_sinks; i++) {
@@ -204,6 +221,7 @@ void decoder_finish(struct decoder *decoder)
 		for (size_t j = 0; j < sink->nr_streams; j++)
 			end_stream(decoder, sink, sink->streams[j], NULL);
 		decoder_account(decoder, sink);
+		warn_of_unsynced(decoder, sink);
 	}
 	python_threads_finish(&decoder->python);
 }

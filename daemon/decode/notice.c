@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 #include "decode/notice.h"
 
+#include "decode/frames.h"
 #include "decode/opencsd/tree.h"
 
 static const struct {
@@ -51,4 +52,15 @@ void notice_give(enum notice notice, struct quality *quality)
 			   "may be wrong; build with OPENCSD=PREFIX of version 1.8.0",
 			   notices[notice].text, needs >> 16, needs >> 8 & 0xff, needs & 0xff,
 			   have >> 16, have >> 8 & 0xff, have & 0xff);
+}
+
+void notice_never_synced(const uint64_t *ids, struct quality *quality)
+{
+	CLEANUP(free) char *text = trace_ids_text(ids);
+
+	if (*text)
+		quality_incomplete(
+			quality,
+			"the trace with ID %s has no sync point, so none of it can be decoded",
+			text);
 }

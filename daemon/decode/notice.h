@@ -29,5 +29,7 @@ enum notice {
 bool notice_applies(enum notice notice);
 /* Adds the warning.  Those of the last group also make the result incomplete. */
 void notice_give(enum notice notice, struct quality *quality);
+/* For the streams with these trace @ids, if there are any. */
+void notice_never_synced(const uint64_t *ids, struct quality *quality);
 
 #endif

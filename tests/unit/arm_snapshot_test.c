@@ -115,6 +115,23 @@ static void copy_of_one_source_leaves_the_others_in_its_buffer(void **state)
 	expect(2 * ALL, true, "read only from ETB");
 }
 
+static void source_that_never_syncs_is_a_warning(void **state)
+{
+	struct etm streams[2] = { loop_trace(ROUNDS, 0) }, frames = { 0 };
+	uint64_t seed = 1;
+
+	for (int i = 0; i < ROUNDS; i++)
+		loop_round(&streams[1], LOOP_CODE, 0);
+	etm_flush(&streams[1]);
+	etm_frame(&frames, streams, 2, 0x10, 40, &seed);
+	free(streams[0].bytes);
+	free(streams[1].bytes);
+	put_trace("trace.bin", frames);
+	put("other.ini", SOURCE("ETM_1", "ETM4") A57_REGS "TRCTRACEIDR=0x11\n");
+	put("trace.ini", ONE_BUFFER("coresight") TWO_CORES ONE_SOURCE "ETM_1=ETB\n");
+	expect(ALL, false, "ID 0x11 has no sync point");
+}
+
 static void streams_of_a_source_may_be_in_different_buffers(void **state)
 {
 	put_trace("data.bin", loop_frames(2 * ROUNDS, 1));
@@ -431,6 +448,7 @@ int main(void)
 		TEST(core_names_its_source_by_name_or_location),
 		TEST(source_in_two_buffers_counts_once),
 		TEST(copy_of_one_source_leaves_the_others_in_its_buffer),
+		TEST(source_that_never_syncs_is_a_warning),
 		TEST(streams_of_a_source_may_be_in_different_buffers),
 		TEST(buffer_is_its_files_in_a_row_without_unwritten_memory),
 		TEST(trace_port_sync_words_are_skipped),

@@ -5,6 +5,7 @@
 
 #include "util/log.h"
 #include "decode/frames.h"
+#include "decode/notice.h"
 #include "storage/raw/images.h"
 #include "storage/raw/survey.h"
 #include "storage/readers.h"
@@ -219,7 +220,6 @@ static void tell_assumptions(struct input *input, const struct layout *layout,
 		[FRAMING_DSTREAM] = "is read as a DSTREAM's capture of a trace port",
 		[FRAMING_PORT] = "has sync words, so it is read as a capture of a trace port",
 	};
-	CLEANUP(free) char *unsynced = trace_ids_text(unsynced_ids);
 	bool told[TRACE_IDS] = { false };
 
 	if (framings[layout->framing])
@@ -231,11 +231,7 @@ static void tell_assumptions(struct input *input, const struct layout *layout,
 		if (!told[i])
 			tell_unit(input, survey, i, told);
 	}
-	if (*unsynced)
-		quality_incomplete(
-			&input->quality,
-			"the trace with ID %s has no sync point, so none of it can be decoded",
-			unsynced);
+	notice_never_synced(unsynced_ids, &input->quality);
 }
 
 static int add_code(struct input *input)
