@@ -32,7 +32,7 @@ struct csmon_sched_cpu {
 	bool is_recording;
 	unsigned int irq_depth;
 	int irqs[MAX_IRQ_DEPTH];	/* whose handlers are running, the outermost first */
-	int resumed_fd;			/* the running task came back inside a read() of this */
+	int resumed_fd;			/* the running task has slept in its read() of this */
 	struct expiry hard, soft;
 	u64 ticked_head;		/* but this is under csmon_lock */
 } ____cacheline_aligned;
@@ -101,6 +101,29 @@ static enum csmon_switch_state switch_state(bool preempt, struct task_struct *pr
 	return CSMON_SWITCH_UNINTERRUPTIBLE;
 }
 
+static pid_t *reader_slot(struct csmon_sched *sched, const struct task_struct *task)
+{
+	return &sched->preempted_readers[task->pid % ARRAY_SIZE(sched->preempted_readers)];
+}
+
+/*
+ * A task that comes back inside a read() has slept in it, unless it was only preempted.  It may
+ * come back on another CPU, which the scheduler orders after this one.
+ */
+static void follow_reads(struct csmon_sched *sched, struct csmon_sched_cpu *cpu,
+			 struct task_struct *prev, bool sleeps, struct task_struct *next)
+{
+	int fd = csmon_site_read_fd(prev);
+
+	if (fd != NONE && fd != cpu->resumed_fd && !sleeps)
+		WRITE_ONCE(*reader_slot(sched, prev), prev->pid);
+	cpu->resumed_fd = csmon_site_read_fd(next);
+	if (cpu->resumed_fd != NONE && READ_ONCE(*reader_slot(sched, next)) == next->pid) {
+		WRITE_ONCE(*reader_slot(sched, next), 0);
+		cpu->resumed_fd = NONE;
+	}
+}
+
 static void probe_switch(void *sched, bool preempt, struct task_struct *prev,
 			 struct task_struct *next COMPAT_SWITCH_STATE)
 {
@@ -114,7 +137,7 @@ static void probe_switch(void *sched, bool preempt, struct task_struct *prev,
 	if (event.state != CSMON_SWITCH_PREEMPTED)
 		add_site(&event);
 	record(cpu, &event);
-	cpu->resumed_fd = csmon_site_read_fd(next);
+	follow_reads(sched, cpu, prev, event.state == CSMON_SWITCH_SLEEPING, next);
 	local_irq_restore(flags);
 }
 

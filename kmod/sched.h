@@ -12,6 +12,8 @@ struct csmon_sched {
 	void *map;			/* NULL if no events were asked for */
 	struct csmon_sched_cpu *cpus;
 	bool wants_reader;		/* set by the tick, and cleared by the reader */
+	/* By ID: tasks that were preempted in a read() in which they had not slept. */
+	pid_t preempted_readers[256];
 };
 
 /* The memory that csmon_sched_open() takes, which is also the size of the mapping. */

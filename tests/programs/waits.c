@@ -3,13 +3,15 @@
  * "waits ROUNDS" waits once a round in each of several ways and places, and prints a line of JSON
  * for each wait: its place, its span, and when its timer was due.
  *
- * "waits ROUNDS yield" only makes two threads yield to each other that often.
+ * "waits ROUNDS yield" only makes two threads yield to each other that often.  "waits ROUNDS ticks"
+ * reads a fast timerfd that often, while a real-time thread keeps preempting it, and prints its ID.
  */
 #include <inttypes.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/syscall.h>
 #include <sys/timerfd.h>
 #include <time.h>
@@ -113,12 +115,38 @@ static __attribute__((noinline)) void wait_in_each_way(int timer, uint64_t late_
 	WAIT("signal", 0, raise(SIGUSR1));
 }
 
+static void *preempt(void *unused)
+{
+	pthread_setschedparam(pthread_self(), SCHED_FIFO, &(struct sched_param){ 1 });
+	while (rounds)
+		usleep(500);
+	return unused;
+}
+
+static int read_ticks(int timer)
+{
+	uint64_t expiries;
+	pthread_t helper;
+
+	if (pthread_create(&helper, NULL, preempt, NULL))
+		return 1;
+	timerfd_settime(timer, 0, &(struct itimerspec){ { 0, 50000 }, { 0, 50000 } }, NULL);
+	for (; rounds; rounds--) {
+		if (read(timer, &expiries, sizeof(expiries)) < 0)
+			return 1;
+	}
+	printf("%d\n", getpid());
+	return pthread_join(helper, NULL);
+}
+
 int main(int argc, char **argv)
 {
 	int timer = timerfd_create(CLOCK_MONOTONIC, 0);
 	pthread_t helper;
 
 	rounds = argc > 1 ? (int)strtol(argv[1], NULL, 10) : 0;
+	if (argc > 2 && !strcmp(argv[2], "ticks"))
+		return read_ticks(timer);
 	if (pipe(to_helper) || pipe(from_helper) ||
 	    pthread_create(&helper, NULL, argc > 2 ? yield : help, NULL))
 		return 1;

@@ -64,6 +64,8 @@ guest() {
 	export -f strobe strobed_churn switch_flood reuse_id
 	step waits capture /dev/null comm=waits sched=events.json -- \
 		sh -c 'waits 4 > waits.json; sleep 0.2'
+	step ticks capture /dev/null comm=none sched=ticks.json -- \
+		sh -c 'taskset -c 1 waits 3000 ticks > ticks.tid; sleep 0.2'
 	step storm capture /dev/null comm=none sched=/dev/null -- taskset -c 1 waits 70000 yield
 	step outages capture /dev/null cpus=0 sched=outages.json -- bash -c \
 		'cycle_cpu 3 3; pretend_to_suspend; taskset -c 3 waits 1'
@@ -185,6 +187,19 @@ near() {
 			select(.kind == "timer" or (.kind == "switch" and .state == 2))] | length == 1)'
 		holds 'all(.waits[] | select(.place == "signal");
 			[.events[] | select(.kind == "signal") | [.number, .priority]] == [[10, 121]])'
+	}
+	on_each_board check
+}
+
+@test "each read of a timerfd shows once, even if it is preempted" {
+	JSON=$BATS_TEST_TMPDIR/ticks.json
+	check() {
+		jq -s --argjson tid "$(< "$SHARE/ticks.tid")" 'map(select(.tid == $tid)) | {
+			preempted: map(select(.kind == "switch" and .state == 1)) | length,
+			reads: map(select(.number == 63 and
+				(.kind == "timer" or .kind == "switch" and .state == 2))) | length
+		}' "$SHARE/ticks.json" > "$JSON"
+		holds '.preempted > 20 and .reads == 3000'
 	}
 	on_each_board check
 }
