@@ -152,6 +152,9 @@ enum csmon_wake_context {
 	CSMON_WAKE_SOFTIRQ,
 };
 
+/* A timer event's @state, or else 0: the timer had expired, so the wait is over already. */
+#define CSMON_TIMER_EXPIRED 1
+
 #define CSMON_SITE_LOCK 0x8000000000000000ULL	/* in the hash below: the wait is for a mutex */
 
 /*

@@ -245,7 +245,9 @@ static void timer_started(struct csmon_sched *sched, struct hrtimer *timer)
 	cpu = get_cpu_state(sched, &flags);
 	if (!cpu)
 		return;
-	if (csmon_site_is_sleeper(timer) || is_unblocked_timerfd_read(cpu, timer)) {
+	if (is_unblocked_timerfd_read(cpu, timer))
+		event.state = CSMON_TIMER_EXPIRED;
+	if (event.state || csmon_site_is_sleeper(timer)) {
 		add_site(&event);
 		record(cpu, &event);
 	}

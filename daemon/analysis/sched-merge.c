@@ -63,6 +63,11 @@ static void add_own_event(struct sched_merge *merge, int cpu, const struct sched
 		return;
 	}
 	add_event(merge, from->tid, &event);
+	if (event.kind == THREAD_TIMER && from->state == TIMER_EXPIRED) {
+		event.kind = THREAD_WAKE;
+		event.due_ns = 0; /* at some time before the wait */
+		add_event(merge, from->tid, &event);
+	}
 }
 
 static void add_loss(struct sched_merge *merge, int cpu, uint64_t from_ns, uint64_t until_ns)

@@ -45,6 +45,9 @@ enum wake_context {
 	WAKE_CONTEXTS
 };
 
+/* A timer event's ->state, or else 0: the wait is over already, and no wake follows. */
+#define TIMER_EXPIRED 1
+
 struct sched_event {
 	uint64_t time_ns;
 	union {

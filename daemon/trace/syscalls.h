@@ -5,6 +5,7 @@
 
 enum {
 	NR_EPOLL_PWAIT = 22,
+	NR_READ = 63,
 	NR_PSELECT6 = 72,
 	NR_PPOLL = 73,
 	NR_EXIT = 93,

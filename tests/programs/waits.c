@@ -12,6 +12,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <sys/timerfd.h>
 #include <time.h>
@@ -117,6 +118,7 @@ static __attribute__((noinline)) void wait_in_each_way(int timer, uint64_t late_
 
 static void *preempt(void *unused)
 {
+	prctl(PR_SET_NAME, "preemptor");
 	pthread_setschedparam(pthread_self(), SCHED_FIFO, &(struct sched_param){ 1 });
 	while (rounds)
 		usleep(500);
@@ -130,7 +132,7 @@ static int read_ticks(int timer)
 
 	if (pthread_create(&helper, NULL, preempt, NULL))
 		return 1;
-	timerfd_settime(timer, 0, &(struct itimerspec){ { 0, 50000 }, { 0, 50000 } }, NULL);
+	timerfd_settime(timer, 0, &(struct itimerspec){ { 0, 50000 }, { 0, 50000000 } }, NULL);
 	for (; rounds; rounds--) {
 		if (read(timer, &expiries, sizeof(expiries)) < 0)
 			return 1;

@@ -121,6 +121,7 @@ guest() {
 	record small --ring 256K -- branches-static 500000
 	step cycles-watch csmonctl watch --state-dir /share/cycles-watch --thread motor --over 400ms \
 		--json -- periodic timer 600 block late
+	step ticks csmonctl watch --thread waits --json -- sh -c 'taskset -c 1 waits 3000 ticks >&2'
 	step mixed csmonctl record -o /tmp/mixed --range third --start odd -- branches-static 1
 	step both csmonctl record -o /tmp/both --pid 1 --cgroup /robot -- true
 }
@@ -230,6 +231,10 @@ says() {
 @test "the perf source refuses unsupported combinations of settings by name" {
 	on_all says mixed 1 'cannot combine capture.start'
 	on_all says both 1 'cannot combine capture.cgroup'
+}
+
+@test "a thread watch counts the cycles whose timerfd had expired" {
+	on_all shows ticks '.calls > 2990 and .calls <= 3000'
 }
 
 @test "a thread watch catches a blocked cycle and a late wake-up" {

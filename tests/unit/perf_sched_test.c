@@ -8,6 +8,7 @@
 #define HARDIRQ 0x08
 #define TID 7
 #define TIMER 0xffff800080001000
+#define TIMERFD_FUNCTION 0xffff800080003000
 #define SLEEP_FUNCTION 0xffff800080002000
 
 static struct perf_sched sched;
@@ -145,6 +146,32 @@ static void a_sleep_has_its_timer_site_and_due_time(void **state)
 	assert_true(batches[0]->count == 1 && batches[0]->events[0].state == SWITCH_DEAD);
 }
 
+static void each_read_of_a_timerfd_shows_once(void **state)
+{
+	static const struct call read_call = { 0, 8, 63, 0xaaaa00001000 };
+	const struct sched_event *events;
+
+	for (uint64_t ns = 100; ns <= 200; ns += 100) {
+		SAMPLE(0, ns, PROBE_SWITCH, 0, read_call, TID, 120, 1, 9, 49);
+		SAMPLE(1, ns + 1, PROBE_EXPIRE_ENTRY, HARDIRQ, read_call, TIMER, TIMERFD_FUNCTION);
+		SAMPLE(1, ns + 2, PROBE_WAKING, HARDIRQ, read_call, TID, 120);
+		SAMPLE(1, ns + 3, PROBE_EXPIRE_EXIT, HARDIRQ, read_call, TIMER);
+		SAMPLE(0, ns + 4, PROBE_TIMER_START, 0, read_call, TIMER, TIMERFD_FUNCTION);
+		/* The scheduler's own timer, and then a read that finds its timer expired. */
+		SAMPLE(0, ns + 5, PROBE_TIMER_START, 0, read_call, TIMER + 64, 1);
+		SAMPLE(0, ns + 6, PROBE_TIMER_START, 0, read_call, TIMER, TIMERFD_FUNCTION);
+	}
+	gather(300);
+	events = batches[0]->events;
+	assert_int_equal(batches[0]->count, 4);
+	for (size_t i = 0; i < 4; i++) {
+		assert_int_equal(events[i].kind, i % 2 ? SCHED_TIMER : SCHED_SWITCH);
+		assert_int_equal(events[i].time_ns, 100 + i / 2 * 100 + i % 2 * 6);
+		assert_int_equal(events[i].site, events[0].site);
+		assert_int_equal(events[i].state, i % 2 ? TIMER_EXPIRED : SWITCH_SLEEPING);
+	}
+}
+
 static void without_tracepoints_a_switch_has_the_site_that_was_sampled(void **state)
 {
 	const uint64_t record[] = { 9ULL << 32 | 9, (uint64_t)TID << 32 | TID, 101 };
@@ -196,6 +223,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		TEST(a_sleep_has_its_timer_site_and_due_time),
+		TEST(each_read_of_a_timerfd_shows_once),
 		TEST(without_tracepoints_a_switch_has_the_site_that_was_sampled),
 		TEST(a_full_ring_is_a_loss_before_the_kernel_says_so),
 		cmocka_unit_test(a_format_must_have_every_field),

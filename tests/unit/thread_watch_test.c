@@ -321,6 +321,25 @@ static void a_stopped_thread_is_not_slow(void **state)
 	assert_int_equal(w.watch->calls, 1098);
 }
 
+static void a_cycle_after_an_expired_timerfd_is_timed(void **state)
+{
+	start(TIMERFD);
+	cycles(100);
+	scheduler_event(&w.s, w.s.cpu,
+			(struct sched_event){ .site = own_read.site,
+					      .tid = TID,
+					      .number = own_read.syscall,
+					      .kind = SCHED_TIMER,
+					      .state = TIMER_EXPIRED });
+	scheduler_pass(&w.s, 101 * MS);
+	scheduler_block(&w.s, own_read, w.s.now + MS);
+	cycles(100);
+	finish();
+	assert_int_equal(w.watch->calls, w.cycles + 1);
+	assert_int_equal(w.watch->slow, 1);
+	assert_lasts(&w.ended[0], 101 * MS);
+}
+
 static void a_new_phase_is_learned_and_loses_no_cycle(void **state)
 {
 	static const enum loop_kind phases[] = { RELATIVE, POLL, TIMERFD, CONDITION, ABSOLUTE };
@@ -498,6 +517,7 @@ int main(void)
 		TEST(each_long_spell_of_polling_is_one_slow_cycle),
 		TEST(a_slow_exit_is_no_slow_cycle_but_a_killed_hang_is),
 		TEST(a_stopped_thread_is_not_slow),
+		TEST(a_cycle_after_an_expired_timerfd_is_timed),
 		TEST(a_new_phase_is_learned_and_loses_no_cycle),
 		TEST(a_cut_cycle_fires_on_its_lower_bound),
 		TEST(lost_records_make_no_cycle_slow),

@@ -17,7 +17,7 @@ static_assert(sizeof(struct sched_event) == sizeof(struct csmon_sched_event) &&
 		      SAME_FIELD(state, state) && SAME_FIELD(priority, priority) &&
 		      SAME(SCHED_TIMER) && SAME(SCHED_SIGNAL) && SAME(SWITCH_SLEEPING) &&
 		      SAME(SWITCH_DEAD) && SAME(WAKE_TIMER) && SAME(WAKE_SOFTIRQ) &&
-		      (SITE_LOCK & CSMON_SITE_LOCK) != 0,
+		      SAME(TIMER_EXPIRED) && (SITE_LOCK & CSMON_SITE_LOCK) != 0,
 	      "the module's events are copied as they are");
 
 struct cpu_ring {

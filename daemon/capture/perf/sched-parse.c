@@ -135,8 +135,16 @@ static enum switch_state switch_state(uint64_t state)
 	return state & STATE_SLEEPING ? SWITCH_SLEEPING : SWITCH_PREEMPTED;
 }
 
-static void on_switch(const struct sample *sample, struct sched_event *event)
+static struct timer_reader *reader_of(struct sched_parser *parser, int32_t tid)
 {
+	return &parser->readers[(uint32_t)tid % SCHED_READER_SLOTS];
+}
+
+static void on_switch(struct sched_parser *parser, const struct sample *sample,
+		      struct sched_event *event)
+{
+	struct timer_reader *reader;
+
 	event->kind = SCHED_SWITCH;
 	event->tid = (int32_t)field(sample, 0);
 	event->priority = (uint8_t)(field(sample, 1) + 1);
@@ -146,6 +154,11 @@ static void on_switch(const struct sample *sample, struct sched_event *event)
 	if (event->state != SWITCH_PREEMPTED)
 		add_site(sample, event->state == SWITCH_SLEEPING || event->state == SWITCH_DEAD,
 			 event);
+	if (event->number != NR_READ)
+		return;
+	reader = reader_of(parser, event->tid);
+	*reader = (struct timer_reader){ event->tid, true,
+					 reader->tid == event->tid ? reader->function : 0 };
 }
 
 static struct expiry *expiry_of(struct sched_cpu_state *cpu, const struct sample *sample)
@@ -162,8 +175,12 @@ static void on_waking(struct sched_parser *parser, struct sched_cpu_state *cpu,
 	event->tid = (int32_t)field(sample, 0);
 	event->priority = (uint8_t)(field(sample, 1) + 1);
 	if (expiry->active && expiry->tid == sample->common.tid) {
+		struct timer_reader *reader = reader_of(parser, event->tid);
+
 		event->state = WAKE_TIMER;
 		event->due_ns = expiry->due_ns;
+		if (reader->tid == event->tid && reader->slept && !expiry->sleeper)
+			reader->function = expiry->function;
 		if (expiry->sleeper && expiry->sleeper == event->tid && !parser->sleeper_function)
 			parser->sleeper_function = expiry->function;
 	} else if (sample->common.flags & FLAG_HARDIRQ) {
@@ -176,6 +193,21 @@ static void on_waking(struct sched_parser *parser, struct sched_cpu_state *cpu,
 static struct started_timer *slot_of(struct sched_parser *parser, uint64_t timer)
 {
 	return &parser->timers[mix(0, timer) % SCHED_TIMER_SLOTS];
+}
+
+/*
+ * A read() of a periodic timerfd restarts the timer that ends such reads.  If the read blocked
+ * first, the switch has shown the wait already.
+ */
+static bool is_unblocked_timerfd_read(struct sched_parser *parser, int32_t tid, uint64_t function)
+{
+	struct timer_reader *reader = reader_of(parser, tid);
+	bool slept = reader->slept;
+
+	if (reader->tid != tid || reader->function != function)
+		return false;
+	reader->slept = false;
+	return !slept;
 }
 
 /* The scheduler starts timers of its own in the same context, which only their function tells. */
@@ -191,7 +223,11 @@ static bool on_timer_start(struct sched_parser *parser, const struct sample *sam
 	add_site(sample, true, event);
 	if (event->number == NR_NANOSLEEP || event->number == NR_CLOCK_NANOSLEEP)
 		slot->sleeper = event->tid;
-	return event->site && field(sample, 1) == parser->sleeper_function;
+	if (event->site && field(sample, 1) == parser->sleeper_function)
+		return true;
+	event->state = TIMER_EXPIRED;
+	return event->number == NR_READ &&
+	       is_unblocked_timerfd_read(parser, event->tid, field(sample, 1));
 }
 
 static void on_expire_entry(struct sched_parser *parser, struct expiry *expiry,
@@ -229,7 +265,7 @@ static bool parse_sample(struct sched_parser *parser, struct sched_cpu_state *cp
 	cpu->running = event->tid = event->other = sample.common.tid;
 	switch (sample.probe - parser->probes) {
 	case PROBE_SWITCH:
-		on_switch(&sample, event);
+		on_switch(parser, &sample, event);
 		cpu->running = event->other;
 		return true;
 	case PROBE_WAKING:

@@ -30,6 +30,7 @@ extern const struct sched_probe_kind {
 #define SCHED_RECORD_SIZE 512
 
 #define SCHED_TIMER_SLOTS 4096
+#define SCHED_READER_SLOTS 4096
 
 /* Starts as zeros, apart from the tracepoints. */
 struct sched_parser {
@@ -42,6 +43,12 @@ struct sched_parser {
 		int64_t expires; /* by its own clock */
 		int32_t sleeper; /* the thread that started it in a sleep call, or 0 */
 	} timers[SCHED_TIMER_SLOTS];
+	/* By ID, the threads that have slept in a read(). */
+	struct timer_reader {
+		int32_t tid;
+		bool slept; /* in a read() that has yet to restart its timer */
+		uint64_t function; /* of the timer that last woke it there; or 0 */
+	} readers[SCHED_READER_SLOTS];
 };
 
 /* Starts as zeros, apart from the first. */
