@@ -44,7 +44,7 @@ guest() {
 setup_file() {
 	for board in "${BOARDS[@]}"; do
 		board_use "$board"
-		board_boot --board "$board" --timeout 600 \
+		board_boot --board "$board" \
 			<<< "CRASHES=(${CRASHES[*]}); $(declare -f guest); guest"
 	done
 }

@@ -64,11 +64,12 @@ await() {
 }
 
 # board_boot [OPTION]... < SCRIPT: runs the script with bash. The options are tests/board/run's.
+# The time-out only ends a hang, so it is several times what the longest script needs.
 board_boot() {
 	local script status=0
 
 	script=$(declare -f step await && cat)
-	"$BOARD_DIR/run" --share "$SHARE" --logs "$BOOT/logs" "$@" -- "$script" \
+	"$BOARD_DIR/run" --share "$SHARE" --logs "$BOOT/logs" --timeout 900 "$@" -- "$script" \
 		> "$BOOT/output" 2>&1 3>&- || status=$?
 	echo "$status" > "$BOOT/status"
 }

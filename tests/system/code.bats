@@ -117,7 +117,7 @@ patch_in_the_service() {
 }
 
 setup_file() {
-	board_boot --board thor --timeout 600 <<- EOF
+	board_boot --board thor <<- EOF
 		$(declare -f use leave is_copied patch_code make_twins overwrite_in_a_recording unmount \
 			overwrite_in_the_service patch_in_the_service)
 		LIBRARIES=\$(dirname "\$(command -v patcher)")

@@ -119,7 +119,7 @@ guest() {
 # ---- Here ----
 
 setup_file() {
-	board_boot --timeout 900 <<< "
+	board_boot <<< "
 		$(declare -f stat_reaches state_is collect deadlock beside_a_flood between_captures \
 			restart_and_fault guest)
 		guest"

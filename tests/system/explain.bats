@@ -20,7 +20,7 @@ guest() {
 }
 
 setup_file() {
-	board_boot --timeout 900 <<< "$(declare -f guest && beside_neighbour guest)"
+	board_boot <<< "$(declare -f guest && beside_neighbour guest)"
 }
 
 @test "the board ran with no time-out, undefined access or kernel warning" {

@@ -8,7 +8,7 @@ load module
 load report
 
 setup_file() {
-	module_boot --board thor --timeout 600 <<- 'EOF'
+	module_boot --board thor <<- 'EOF'
 		# After idle, a TRBE goes on behind some padding, which is not in the tap.
 		allow_idle_power_down 0
 		tapped_whole exact -- 'taskset -c 1 churn 4000000 & taskset -c 2 churn 4000000; wait'

@@ -8,7 +8,7 @@ load module
 load report
 
 setup_file() {
-	module_boot --board nano --timeout 600 <<- 'EOF'
+	module_boot --board nano <<- 'EOF'
 		two() { echo "taskset -c 1 churn $1 & taskset -c 2 churn $1; wait"; }
 		poll_every() { echo "$1" > /sys/module/csmon/parameters/min_poll_us; }
 

@@ -78,7 +78,7 @@ guest() {
 }
 
 setup_file() {
-	board_boot --board tx2 --timeout 600 <<< "$(declare -f guest); guest"
+	board_boot --board tx2 <<< "$(declare -f guest); guest"
 }
 
 recorded() {

@@ -11,7 +11,7 @@ boards nano thor
 setup_file() {
 	for board in "${BOARDS[@]}"; do
 		board_use "$board"
-		board_boot --board "$board" --timeout 600 <<- 'EOF'
+		board_boot --board "$board" <<- 'EOF'
 			record() { step "$1" csmonctl record -o "$@"; }
 			mkdir -p /mnt
 

@@ -7,7 +7,7 @@ load board
 load report
 
 setup_file() {
-	board_boot --timeout 400 <<- 'EOF'
+	board_boot <<- 'EOF'
 		stats_show() { [ "$(jq "$1" /run/csmon/stats.json)" = true ]; }
 		# Processes rank by run time, so these start none that would outrank the planner.
 		mkfifo /tmp/never

@@ -84,7 +84,7 @@ guest() {
 setup_file() {
 	for board in "${BOARDS[@]}"; do
 		board_use "$board"
-		board_boot --board "$board" --timeout 900 <<- EOF
+		board_boot --board "$board" <<- EOF
 			CALLS=$CALLS CYCLES=$CYCLES
 			mkdir -p /etc/csmon
 			$(declare -f has_snapshot beside guest)

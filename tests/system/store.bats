@@ -47,7 +47,7 @@ build_library() {
 
 setup_file() {
 	(cd "$SHARE" && build_library)
-	board_boot --timeout 400 <<- 'EOF'
+	board_boot <<- 'EOF'
 		S=/var/lib/csmon/snapshots
 		member() { setpriv --reuid 1001 --regid 100 --groups csmon "$@"; }
 		other() { setpriv --reuid 1002 --regid 100 --groups csmon "$@"; }

@@ -85,7 +85,7 @@ children() {
 }
 
 setup_file() {
-	board_boot --timeout 600 <<< "$(declare -f configure sees keep recordings children)
+	board_boot <<< "$(declare -f configure sees keep recordings children)
 		mkdir -p /etc/csmon; recordings; children; chmod -R a+rX /share"
 }
 

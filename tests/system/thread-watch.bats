@@ -45,7 +45,7 @@ guest() {
 }
 
 setup_file() {
-	board_boot --timeout 600 <<< "$(declare -f guest); guest"
+	board_boot <<< "$(declare -f guest); guest"
 }
 
 @test "the board ran with no time-out, undefined access or kernel warning" {

@@ -59,7 +59,7 @@ guest() {
 setup_file() {
 	for board in "${BOARDS[@]}"; do
 		board_use "$board"
-		board_boot --board "$board" --timeout 600 <<< "$(declare -f guest); guest"
+		board_boot --board "$board" <<< "$(declare -f guest); guest"
 	done
 }
 
