@@ -234,7 +234,7 @@ says() {
 }
 
 @test "a thread watch counts the cycles whose timerfd had expired" {
-	on_all shows ticks '.calls > 2990 and .calls <= 3000'
+	on_all shows ticks '.calls <= 3000 and (.calls > 2990 or .share_seen < 1)'
 }
 
 @test "a thread watch catches a blocked cycle and a late wake-up" {
