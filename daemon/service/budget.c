@@ -11,6 +11,10 @@
 /* Past this one, nothing is read. */
 #define MAX_DEBT_NS 2.5e9
 
+/* As debt grows to this, what may be read falls to this part.  A watch needs room for a burst. */
+#define REPAY_DEBT_NS 1e9
+#define REPAY_READ_PART 0.2
+
 /* Credit is spread over this much time. */
 #define HORIZON_NS 250e6
 /* What a sink gets in that time even on debt: enough for the quiet streams in it. */
@@ -159,7 +163,10 @@ void budget_charge_overhead(struct budget *budget, uint64_t ns)
 
 double budget_read_rate(const struct budget *budget)
 {
-	return budget->cores * NSEC_PER_SEC / price_of(&budget->reading);
+	double debt = MAX(-budget->credit_ns, 0) / (budget->cores * REPAY_DEBT_NS);
+
+	return budget->cores * NSEC_PER_SEC / price_of(&budget->reading) *
+	       MAX(1 - debt, REPAY_READ_PART);
 }
 
 double budget_decode_rate(const struct budget *budget)

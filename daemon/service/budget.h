@@ -48,8 +48,9 @@ void budget_charge(struct budget *budget, const struct decode_cost *cost);
 /* For work that cannot be skipped.  It gets at most half of the budget, so decoding never stops. */
 void budget_charge_overhead(struct budget *budget, uint64_t ns);
 
-/* The bytes a second that the whole budget could read, and that it could decode once read. */
+/* The bytes a second that the whole budget could read; fewer while it has a debt to repay. */
 double budget_read_rate(const struct budget *budget);
+/* Those that it could decode once read. */
 double budget_decode_rate(const struct budget *budget);
 /* How long to rest before the next chunk, where trace can wait and nothing need be skipped. */
 uint64_t budget_rest_ns(struct budget *budget, uint64_t now);

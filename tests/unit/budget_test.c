@@ -306,6 +306,21 @@ static void watched_threads_come_first_and_stay_within_the_budget(void **state)
 	assert_near(too_much.cores, 0.1);
 }
 
+static void debt_lowers_the_rate_to_read_until_it_is_repaid(void **state)
+{
+	struct budget budget;
+	double rate;
+
+	budget_init(&budget, 0.5, NSEC_PER_SEC, 0);
+	rate = budget_read_rate(&budget);
+	budget_charge(&budget, &(struct decode_cost){ .decode_ns = 750 * NSEC_PER_MSEC });
+	assert_near(budget_read_rate(&budget) / rate, 0.5);
+	budget_charge(&budget, &(struct decode_cost){ .decode_ns = NSEC_PER_SEC });
+	assert_near(budget_read_rate(&budget) / rate, 0.2);
+	assert_int_equal(budget_rest_ns(&budget, 3 * NSEC_PER_SEC), 0);
+	assert_near(budget_read_rate(&budget) / rate, 1);
+}
+
 static void push_batch(struct backlog *backlog, int cpu, uint64_t time_ns)
 {
 	CLEANUP(record_put) struct record record = record_of_sched(sched_batch_new(cpu, 1000));
@@ -353,6 +368,7 @@ int main(void)
 		cmocka_unit_test(lag_sheds_floods_then_quiet_streams_then_watched_threads),
 		cmocka_unit_test(budget_bounds_reading_and_overhead_too),
 		cmocka_unit_test(watched_threads_come_first_and_stay_within_the_budget),
+		cmocka_unit_test(debt_lowers_the_rate_to_read_until_it_is_repaid),
 		cmocka_unit_test(backlog_drops_scheduling_records_only_for_their_own_kind),
 	};
 
