@@ -299,9 +299,11 @@ static void count_time(struct pipeline *pipeline, const struct chunk *chunk)
 	pipeline->lost_ns += chunk->lost_ns;
 }
 
-static void count_missed(struct pipeline *pipeline, const struct chunk *chunk, uint64_t unsearched)
+static void count_missed(struct pipeline *pipeline, const struct chunk *chunk,
+			 const struct allowance *allowance, uint64_t skipped)
 {
-	uint64_t missed = unsearched + chunk->dropped;
+	bool searched = allowance->is_watched || allowance->bytes == DECODE_ALL;
+	uint64_t unsearched = searched ? 0 : skipped, missed = unsearched + chunk->dropped;
 
 	pipeline->unsearched += unsearched;
 	if (missed && pipeline->timeline && !timeline_knows_who_ran(pipeline->timeline, chunk))
@@ -315,10 +317,7 @@ static struct decode_cost decode(struct pipeline *pipeline, const struct chunk *
 
 	decoder_sample(pipeline->decoder, chunk, allowance);
 	after = decoder_totals(pipeline->decoder);
-	if (allowance->is_watched || allowance->bytes == DECODE_ALL)
-		count_missed(pipeline, chunk, 0);
-	else
-		count_missed(pipeline, chunk, after->bytes.skipped - before.bytes.skipped);
+	count_missed(pipeline, chunk, allowance, after->bytes.skipped - before.bytes.skipped);
 	return (struct decode_cost){
 		.bytes = after->bytes.decoded - before.bytes.decoded,
 		.read_bytes = after->read_bytes - before.read_bytes,
