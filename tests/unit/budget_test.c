@@ -78,6 +78,7 @@ static void fill_backlog(struct backlog *backlog, uint32_t chunks)
 				     &(struct record){ .kind = RECORD_EXIT, .time_ns = time_ns },
 				     7 * MIB / 2);
 		backlog_push(backlog, &record, 7 * MIB / 2);
+		assert_in_range(chunk_memory(), 0, 7 * MIB / 2);
 	}
 }
 
@@ -105,7 +106,6 @@ static void full_backlog_counts_what_it_drops_in_bounded_memory(void **state)
 
 	for (uint64_t round = 0; round < 2; round++) {
 		fill_backlog(&backlog, 103);
-		assert_in_range(chunk_memory(), 0, 7 * MIB / 2);
 		assert_int_equal(backlog.bytes, 103 * MIB);
 
 		assert_true(backlog_pop(&backlog, &record, &arrived_ns));
@@ -118,7 +118,10 @@ static void full_backlog_counts_what_it_drops_in_bounded_memory(void **state)
 			assert_int_equal(backlog_done(&backlog), 309 * round + i);
 			assert_true(backlog_pop(&backlog, &record, &arrived_ns));
 			assert_int_equal(record.kind, i % 3 == 2 ? RECORD_TRACE : RECORD_EXIT);
-			assert_true(record.kind == RECORD_EXIT || record.chunk->data);
+			if (record.kind == RECORD_EXIT)
+				assert_int_equal(record.time_ns, i / 3 * 2 + i % 3);
+			else
+				assert_true(record.chunk->data && record.chunk->len == MIB);
 		}
 		assert_int_equal(backlog.bytes, 0);
 		assert_int_equal(chunk_memory(), 0);
