@@ -138,6 +138,14 @@ void chunk_copy_header(struct chunk *to, const struct chunk *from)
 	memcpy(to, from, offsetof(struct chunk, len));
 }
 
+struct chunk chunk_view(const struct chunk *chunk)
+{
+	struct chunk view = { 0 };
+
+	memcpy(&view, chunk, offsetof(struct chunk, refs));
+	return view;
+}
+
 void chunk_set_restart(struct chunk *chunk)
 {
 	if (!chunk_gap_loses_trace(chunk, GAP_POWER))

@@ -133,6 +133,8 @@ uint32_t chunk_strobe_divisor(const struct chunk *chunk, int32_t tid);
 
 /* Copies everything that describes a chunk, but not its bytes or their number. */
 void chunk_copy_header(struct chunk *to, const struct chunk *from);
+/* A copy that shares its bytes.  An assignment would read ->refs while other threads change it. */
+struct chunk chunk_view(const struct chunk *chunk);
 
 /* For its creator.  It forgets the power gaps that lost nothing, which a restart would make losses. */
 void chunk_set_restart(struct chunk *chunk);

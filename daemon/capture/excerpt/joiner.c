@@ -189,7 +189,7 @@ static void join_chunk(struct joiner *joiner, struct origin *lent, bool with_gap
 {
 	CLEANUP(origin_put) struct origin *origin = origin_get(lent);
 	CLEANUP(chunk_put) struct chunk *chunk = NULL;
-	struct chunk header = *origin->chunk;
+	struct chunk header = chunk_view(origin->chunk);
 	const struct queue *bytes;
 
 	header.sink += place(joiner, origin->layout).first_sink;

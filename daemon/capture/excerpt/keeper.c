@@ -158,7 +158,7 @@ static void on_pieces(void *context, const struct split_chunk *split)
 static void pass_over(const struct job *job)
 {
 	struct keeper *keeper = job->keeper;
-	struct chunk header = *job->chunk;
+	struct chunk header = chunk_view(job->chunk);
 
 	header.len = job->len;
 	splitter_skip(keeper->splitter, job->layout, &header, job->number, job->cpus);

@@ -195,7 +195,7 @@ static void end_part(struct feed *feed)
 /* The rest of the chunk follows a gap of this @cause. */
 static void add_gap(struct feed *feed, enum gap_cause cause, uint64_t dropped)
 {
-	struct chunk rest = *feed->origin->chunk;
+	struct chunk rest = chunk_view(feed->origin->chunk);
 	uint64_t number = feed->origin->number;
 	unsigned int part = feed->origin->part + 1;
 
