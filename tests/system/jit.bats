@@ -80,7 +80,8 @@ setup_file() {
 @test "code that is not what ran is unattributed, and its neighbour is counted" {
 	report "$SHARE/lie"
 	holds 'calls("truth") == 1000 and calls("lie") == 0 and .gaps.bad_trace == 0'
-	holds '(.exact | not) and .missing_image == 1000'
+	# The return from an interrupt enters it once more.
+	holds '(.exact | not) and .missing_image >= 1000 and .missing_image <= 1000 + .exceptions'
 }
 
 @test "a child runs the code of its parent" {

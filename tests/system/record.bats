@@ -127,7 +127,9 @@ refused() {
 @test "code made at run time is counted by process and mapping, and not guessed" {
 	check() {
 		recorded jit
-		holds '(.exact | not) and .missing_image == 7 and calls("tick") == 5000'
+		holds '(.exact | not) and calls("tick") == 5000'
+		# The return from an interrupt enters it once more.
+		holds '.missing_image | IN(7, 8)'
 		holds '.unattributed | length == 1 and .[0].comm == "oddities" and .[0].object == "[anon]"'
 	}
 	on_each check
