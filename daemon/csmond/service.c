@@ -8,6 +8,7 @@
 
 #include "util/log.h"
 #include "util/privilege.h"
+#include "util/thread.h"
 #include "csmond/crash-loop.h"
 
 #define USEC_PER_SEC 1000000
@@ -179,6 +180,9 @@ static int start(struct service *service)
 		return err;
 	store_tidy(&(struct store){ options->state_dir });
 	crashes_configure(service);
+	/* The ring fills while this thread waits for a CPU.  The others have a backlog. */
+	if (!options->replay && thread_favour_self())
+		log_warning("%s; without CAP_SYS_NICE, busy CPUs may cost trace", failure());
 	err = feed_start(service);
 	return err || options->replay ? err : drop_privileges();
 }

@@ -4,14 +4,13 @@
 #include <inttypes.h>
 #include <malloc.h>
 #include <pthread.h>
-#include <sys/resource.h>
 #include <sys/socket.h>
-#include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
 
 #include "util/file.h"
 #include "util/log.h"
+#include "util/thread.h"
 #include "output/explain/explain.h"
 #include "service/control.h"
 
@@ -199,12 +198,9 @@ static void find_clock(void *clock)
 	pthread_getcpuclockid(pthread_self(), clock);
 }
 
-/* On Linux each thread has its own. */
 static void lower_priority(void *unused)
 {
-	id_t tid = (id_t)syscall(SYS_gettid);
-
-	setpriority(PRIO_PROCESS, tid, getpriority(PRIO_PROCESS, tid) + SAVER_NICENESS);
+	thread_add_niceness(SAVER_NICENESS);
 }
 
 int saver_start(saved_handler on_saved, void *context, struct event_queue *events,

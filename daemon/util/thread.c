@@ -3,15 +3,42 @@
 
 #include <signal.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 
 #include "util/log.h"
 #include "util/privilege.h"
+
+#define FAVOUR 10 /* steps of niceness, which give nine times the weight */
 
 struct start {
 	const char *name;
 	void (*run)(void *context);
 	void *context;
+	int favour; /* to give up */
 };
+
+static __thread int own_favour;
+
+/* On Linux each thread has its own niceness, and 0 means the calling one. */
+static int niceness(void)
+{
+	return getpriority(PRIO_PROCESS, 0);
+}
+
+int thread_add_niceness(int steps)
+{
+	if (setpriority(PRIO_PROCESS, 0, niceness() + steps))
+		return fail_errno("cannot change a thread's priority: %m");
+	return 0;
+}
+
+int thread_favour_self(void)
+{
+	int before = niceness(), err = thread_add_niceness(-FAVOUR);
+
+	own_favour += before - niceness();
+	return err;
+}
 
 static void *trampoline(void *argument)
 {
@@ -24,6 +51,7 @@ static void *trampoline(void *argument)
 
 	free(argument);
 	prctl(PR_SET_NAME, start.name);
+	thread_add_niceness(start.favour);
 	if (privilege_keep(file_caps, ARRAY_SIZE(file_caps)))
 		log_warning("%s: %s", start.name, failure());
 	start.run(start.context);
@@ -36,7 +64,7 @@ int thread_start(pthread_t *thread, const char *name, void (*run)(void *context)
 	sigset_t blocked, old;
 	int error;
 
-	*start = (struct start){ name, run, context };
+	*start = (struct start){ name, run, context, own_favour };
 	/* A fault must still reach the crash handler: blocked, it would kill at once. */
 	sigfillset(&blocked);
 	sigdelset(&blocked, SIGSEGV);

@@ -13,4 +13,9 @@
  */
 int thread_start(pthread_t *thread, const char *name, void (*run)(void *context), void *context);
 
+/* For the calling thread, and those that it starts.  Only fewer than 0 @steps need a privilege. */
+int thread_add_niceness(int steps);
+/* Raises the caller's priority, but not that of the threads that it starts.  Needs CAP_SYS_NICE. */
+int thread_favour_self(void);
+
 #endif

@@ -62,6 +62,7 @@ setup_file() {
 		step group-elsewhere as --groups csmon csmonctl snapshot -o /etc/by-group
 		pid=$(pgrep -x csmond)
 		step confinement grep -hE '^(CapEff|Seccomp|NoNewPrivs):' /proc/"$pid"/task/*/status
+		step niceness ps -L -o comm=,ni= -p "$pid"
 
 		kill -STOP "$pid"
 		churn 5000000 &
@@ -254,6 +255,14 @@ succeeds() {
 	[ "$(grep -c $'^CapEff:\t0*3$' <<< "$output")" -eq $((threads - 1)) ]
 	main=$((16#$(sed -n '1s/.*\t//p' <<< "$output")))
 	[ $((main >> 16 & 1)) -eq 0 ] # CAP_SYS_MODULE
+}
+
+@test "only the thread that empties the ring has a raised priority" {
+	succeeds niceness
+	[ "$(awk '$2 < 0 { print $1, $2 }' <<< "$output")" = 'csmond -10' ]
+	grep -E '^csmon-decode +0$' <<< "$output"
+	grep -E '^csmon-keep +0$' <<< "$output"
+	grep -E '^csmon-save +10$' <<< "$output"
 }
 
 @test "the service comes back after kill -9 and after a hang" {
