@@ -157,7 +157,8 @@ bool chunk_absorb(struct chunk *chunk, const struct chunk *earlier)
 {
 	if (chunk->restart && earlier->len % FRAME_SIZE)
 		return false;
-	if (earlier->end_ns && earlier->end_ns < chunk->end_ns) {
+	if (earlier->end_ns &&
+	    (earlier->end_ns < chunk->end_ns || earlier->start_ns < chunk->start_ns)) {
 		chunk->start_ns = earlier->start_ns;
 		chunk->start_ticks = earlier->start_ticks;
 	} else { /* it has no clock, or a looped replay has begun again */

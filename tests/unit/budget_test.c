@@ -142,6 +142,24 @@ static void dropped_chunks_keep_the_alignment_of_frames(void **state)
 	assert_true(later->restart && later->len == 32);
 }
 
+static void dropped_chunks_keep_their_time_unless_it_begins_again(void **state)
+{
+	/* The start and the end of the earlier one, the later one, and both. */
+	static const uint64_t cases[][6] = {
+		{ 10, 20, 20, 30, 10, 30 }, { 10, 20, 20, 20, 10, 20 }, { 20, 20, 20, 30, 20, 30 },
+		{ 20, 30, 10, 20, 0, 0 },   { 10, 20, 10, 20, 0, 0 },	{ 0, 0, 10, 20, 0, 0 },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		const struct chunk earlier = { .start_ns = cases[i][0], .end_ns = cases[i][1] };
+		struct chunk later = { .start_ns = cases[i][2], .end_ns = cases[i][3] };
+
+		assert_true(chunk_absorb(&later, &earlier));
+		assert_int_equal(later.start_ns, cases[i][4]);
+		assert_int_equal(later.end_ns, cases[i][5]);
+	}
+}
+
 /* Decodes what the budget allows of @len bytes, and returns how many that is. */
 static uint64_t feed(struct budget *budget, struct inflow *inflow, uint64_t now, size_t len,
 		     uint64_t price_ns)
@@ -366,6 +384,7 @@ int main(void)
 		cmocka_unit_test(counter_table_drops_idle_rows_but_keeps_the_largest),
 		cmocka_unit_test(full_backlog_counts_what_it_drops_in_bounded_memory),
 		cmocka_unit_test(dropped_chunks_keep_the_alignment_of_frames),
+		cmocka_unit_test(dropped_chunks_keep_their_time_unless_it_begins_again),
 		cmocka_unit_test(budget_is_used_but_not_exceeded),
 		cmocka_unit_test(budget_samples_periodic_trace_evenly_and_decodes_a_quiet_sink),
 		cmocka_unit_test(lag_sheds_floods_then_quiet_streams_then_watched_threads),
