@@ -180,11 +180,13 @@ static int start(struct service *service)
 		return err;
 	store_tidy(&(struct store){ options->state_dir });
 	crashes_configure(service);
-	/* The ring fills while this thread waits for a CPU.  The others have a backlog. */
-	if (!options->replay && thread_favour_self())
-		log_warning("%s; without CAP_SYS_NICE, busy CPUs may cost trace", failure());
 	err = feed_start(service);
-	return err || options->replay ? err : drop_privileges();
+	if (err || options->replay)
+		return err;
+	/* The ring fills while this thread waits for a CPU.  The others have a backlog. */
+	if (thread_favour_self())
+		log_warning("%s; without CAP_SYS_NICE, busy CPUs may cost trace", failure());
+	return drop_privileges();
 }
 
 static void stop(struct service *service)
