@@ -112,17 +112,6 @@ static void wait_condition(void)
 	pthread_mutex_unlock(&queue_lock);
 }
 
-static void *produce(void *unused)
-{
-	for (uint64_t next_ns = now_ns();; sleep_until(next_ns += PERIOD_NS)) {
-		pthread_mutex_lock(&queue_lock);
-		queued_ns = queued_ns ?: now_ns();
-		pthread_cond_signal(&queue_filled);
-		pthread_mutex_unlock(&queue_lock);
-	}
-	return unused;
-}
-
 static void become(const char *name, int priority)
 {
 	cpu_set_t cpus;
@@ -135,6 +124,19 @@ static void become(const char *name, int priority)
 		exit(1);
 	}
 	pthread_setname_np(pthread_self(), name);
+}
+
+/* It runs only while the motor sleeps.  A wait that it ended sooner would begin no cycle. */
+static void *produce(void *unused)
+{
+	become("producer", 5);
+	for (uint64_t next_ns = now_ns();; sleep_until(next_ns += PERIOD_NS)) {
+		pthread_mutex_lock(&queue_lock);
+		queued_ns = queued_ns ?: now_ns();
+		pthread_cond_signal(&queue_filled);
+		pthread_mutex_unlock(&queue_lock);
+	}
+	return unused;
 }
 
 static void hold_map(void)
@@ -262,6 +264,7 @@ int main(int argc, char **argv)
 {
 	pthread_t thread;
 
+	cpu = sched_getcpu();
 	if (argc >= 3)
 		choose_wait(argv[1]);
 	if (!wait_for_cycle) {
@@ -271,7 +274,6 @@ int main(int argc, char **argv)
 	}
 	delay_ns = strtoull(argv[2], NULL, 10) * MS;
 	faults = argv + 3;
-	cpu = sched_getcpu();
 	sem_init(&rival_wanted, 0, 0);
 	sem_init(&motor_done, 0, 0);
 	pthread_create(&thread, NULL, rival, NULL);
