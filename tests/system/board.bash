@@ -63,12 +63,20 @@ await() {
 	done
 }
 
+# In the guest: "await stats_match_or_run PATTERN COMMAND..." repeats the command until stats.json
+# matches. The service decodes only a sample, which can miss a short run.
+stats_match_or_run() {
+	grep -qE "$1" /run/csmon/stats.json && return
+	"${@:2}"
+	return 1
+}
+
 # board_boot [OPTION]... < SCRIPT: runs the script with bash. The options are tests/board/run's.
 # The time-out only ends a hang, so it is several times what the longest script needs.
 board_boot() {
 	local script status=0
 
-	script=$(declare -f step await && cat)
+	script=$(declare -f step await stats_match_or_run && cat)
 	"$BOARD_DIR/run" --share "$SHARE" --logs "$BOOT/logs" --timeout 900 "$@" -- "$script" \
 		> "$BOOT/output" 2>&1 3>&- || status=$?
 	echo "$status" > "$BOOT/status"

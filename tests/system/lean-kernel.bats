@@ -27,12 +27,6 @@ stats_have() {
 	[[ $stats =~ $1 ]]
 }
 
-# await_function NAME COMMAND...: the service decodes only a sample, which can miss a short run.
-await_function() {
-	run_and_look() { "${@:2}" && stats_have "\"$1\""; }
-	await run_and_look "$@"
-}
-
 # die HOW...: a section for each, so that no rate limit applies. The last one must be saved.
 die() {
 	local how
@@ -132,7 +126,7 @@ with_module() {
 	early=$!
 	await pgrep -x early
 	restart
-	await_function every contained late 300000
+	await stats_match_or_run '"every"' contained late 300000
 	await stats_have '"relax_cell"'
 	cp /run/csmon/stats.json contained.json
 	kill "$(pgrep -x early)"
@@ -160,7 +154,7 @@ with_module() {
 	restart '[capture]' 'comm = branches-static'
 	configure '[capture]' 'comm = branches-static' 'levels = both'
 	step hidden-reload csmonctl reload
-	await_function every branches-static 30000
+	await stats_match_or_run '"every"' branches-static 30000
 	cp /run/csmon/stats.json hidden.json
 	step hidden-group setpriv --reuid 65534 --regid 65534 --groups csmon csmonctl snapshot -o /tmp/got
 	step hidden-stored stat -c '%U %a' "$(csmonctl snapshot)"
@@ -196,7 +190,7 @@ with_perf() {
 	hide_tracefs
 	step deaf-start restart '[capture]' 'cpus = 0' '[crash all]'
 	step deaf-reload csmonctl reload
-	await_function every taskset -c 0 branches-static 30000
+	await stats_match_or_run '"every"' taskset -c 0 branches-static 30000
 	cp /run/csmon/stats.json deaf.json
 	systemctl stop csmond
 	step doctor csmonctl doctor
@@ -218,8 +212,8 @@ with_stock_kernel() {
 boot() {
 	board_use "$1"
 	board_boot --append systemd.unified_cgroup_hierarchy=0 "${@:3}" <<< "
-		$(declare -f configure restart stats_have await_function die record_cgroups \
-		make_overlay contained read_text address_of remove_module hide_tracefs "$2")
+		$(declare -f configure restart stats_have die record_cgroups make_overlay contained \
+		read_text address_of remove_module hide_tracefs "$2")
 		$2"
 }
 

@@ -17,12 +17,6 @@ guest() {
 		step "$1" csmonctl record -o "/share/$1" "${@:2}"
 	}
 
-	stats_match_or_run() {
-		grep -qE "$1" /run/csmon/stats.json && return
-		"${@:2}"
-		return 1
-	}
-
 	# until_stats PATTERN COMMAND...: repeats the command until stats.json matches, and prints that.
 	until_stats() {
 		await stats_match_or_run "$@"
