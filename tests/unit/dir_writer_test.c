@@ -5,6 +5,7 @@
 #include <signal.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "util/file.h"
@@ -14,6 +15,7 @@
 #define TRACE_SIZE (192 * KIB)
 #define PIECE (16 * KIB)
 #define DISK_SIZES 12
+#define SAVED_AT 1700000000
 
 /* A directory on a disk of @capacity bytes. */
 struct small_disk {
@@ -21,6 +23,17 @@ struct small_disk {
 	struct atomic_dir *dir;
 	uint64_t capacity, used;
 };
+
+/*
+ * The clock stands still.  A manifest's checksum covers the time and is written in decimal, so the
+ * same snapshot can be a byte shorter a second later.
+ */
+time_t time(time_t *now)
+{
+	if (now)
+		*now = SAVED_AT;
+	return SAVED_AT;
+}
 
 static uint64_t size_of(const struct atomic_dir *dir, const char *name)
 {
