@@ -116,6 +116,8 @@ json_step() {
 		board_step perf-idle
 		[ "${lines[1]}" -gt "${lines[0]}" ]
 		[ "$(calls perf-idle every)" = "$LOOPS $LOOPS" ]
+		board_step journal
+		[[ $output == *'tracing from the perf source'* && $output != *'stay powered'* ]]
 	}
 	on db410c-stock check
 }

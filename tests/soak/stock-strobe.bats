@@ -103,7 +103,7 @@ setup_file() {
 	boot_stock --board nano --no-idle <<< "$(declare -f record_strobed poke_registers)
 		record_strobed; poke_registers"
 	board_use thor
-	boot_stock --board thor <<< "$(declare -f record_strobed); record_strobed"
+	boot_stock --board thor --no-idle <<< "$(declare -f record_strobed); record_strobed"
 
 	LOOPS=18000 executed > "$BATS_FILE_TMPDIR/executed"
 	LOOPS=$REPEAT count_executed > "$BATS_FILE_TMPDIR/once"

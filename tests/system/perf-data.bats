@@ -41,7 +41,7 @@ guest() {
 }
 
 setup_file() {
-	boot_all guest --kcore --install programs
+	boot_all guest --no-idle --kcore --install programs
 }
 
 # shows NAME SYMFS CONDITION

@@ -64,6 +64,16 @@ guest() {
 		until_thread replugged taskset -c 1 /tmp/replugged 10000
 	}
 
+	# Prints how often CPU 0 lost its trace unit's state meanwhile.
+	sleep_often() {
+		local before
+
+		before=$(boardctl count power-losses=0)
+		cp "$(command -v churn)" /tmp/sleeper
+		taskset -c 0 /tmp/sleeper 100 100 5000
+		echo $(($(boardctl count power-losses=0) - before))
+	}
+
 	by_name() {
 		branches-static 3000
 		taskset -c 0 churn 1000 20 10000
@@ -80,6 +90,7 @@ guest() {
 	step start systemctl start csmond
 	step stats-json until_stats '"every"' taskset -c 0 branches-static 30000
 	step stats cat /run/csmon/stats
+	step awake sleep_often
 	step snapshot csmonctl snapshot -o /share/snapshot
 	step affinity grep Cpus_allowed_list "/proc/$(pgrep -x csmond)/status"
 
@@ -93,6 +104,7 @@ guest() {
 
 	restart 'comm = churn'
 	step comm until_stats '"step1"' by_name
+	step asleep sleep_often
 	mkdir /sys/fs/cgroup/robot
 	restart 'cgroup = /robot'
 	step cgroup until_stats '"every"' in_cgroup
@@ -100,6 +112,9 @@ guest() {
 	step journal journalctl -u csmond
 
 	record children --timestamps off -- sh -c 'branches-static 3000; taskset -c 1 branches-static 6000'
+	record sleeper -- taskset -c 0 churn 100 100 5000
+	step no-latency unshare -m sh -c 'mount --bind /proc/uptime /dev/cpu_dma_latency &&
+		exec timeout 60 csmond --config /dev/null'
 	cp "$(command -v dash)" /tmp/setuid-sh
 	chmod 4755 /tmp/setuid-sh
 	# dash gives up its privileges, so its children are not dropped in their turn.
@@ -153,6 +168,20 @@ says() {
 @test "a snapshot of the service decodes" {
 	on_all says snapshot 0 /share/snapshot
 	on_all shows snapshot 'calls("every") > 0'
+}
+
+@test "a program that sleeps is traced whole, and cores power down only under a process filter" {
+	local made='calls("step1", "step2", "step3", "step4")'
+
+	on_all shows snapshot "$made == 10000 or ($made > 5000 and (.gaps | add) > 0)"
+	on_all shows awake '. == 0'
+	on_all says journal 0 'idle cores stay powered'
+	on_all shows sleeper ".exact and $made == 10000"
+	on_all shows asleep '. > 0'
+}
+
+@test "the service does not start if it cannot keep the cores powered" {
+	on_all says no-latency 1 'would lose trace in idle'
 }
 
 @test "the service runs on a CPU that it does not trace, and says which" {

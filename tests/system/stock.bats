@@ -17,7 +17,7 @@ setup_file() {
 		step emitted boardctl count emitted=1
 	EOF
 	board_use thor
-	boot_stock --board thor <<< record_all
+	boot_stock --board thor --no-idle <<< record_all
 }
 
 on_both() {

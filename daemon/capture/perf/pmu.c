@@ -13,6 +13,7 @@
 #define IDR0_CYCLES (1U << 7)
 #define IDR0_TIMESTAMPS (0x1fU << 24)
 #define LEGACY_TRACE_ID(cpu) (0x10 + 2 * (cpu))
+#define PM_SAVE_SELF_HOSTED 2
 
 /* The number after @prefix in the file at @dir/@name. */
 static bool read_number(const char *dir, const char *name, const char *prefix, uint32_t *value)
@@ -43,6 +44,19 @@ int perf_pmu_load(uint32_t *type)
 		return fail(ENODEV, "Linux's CoreSight drivers are not loaded, and modprobe cannot "
 				    "load them; the kernel needs CONFIG_CORESIGHT");
 	return 0;
+}
+
+/*
+ * The driver sets its parameter from the firmware's word on whether the units lose their state.
+ * Linux 6.12 restores no TRBE, whatever that says.
+ */
+bool perf_pmu_restores(const struct perf_unit *unit)
+{
+	uint32_t mode;
+
+	return unit->stream.protocol == PROTOCOL_ETMV4 &&
+	       read_number("/sys/module/coresight_etm4x/parameters", "pm_save_enable", "", &mode) &&
+	       mode == PM_SAVE_SELF_HOSTED;
 }
 
 static bool read_registers(const char *dir, struct trace_stream *stream)

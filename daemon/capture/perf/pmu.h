@@ -12,6 +12,8 @@
 int perf_pmu_load(uint32_t *type);
 /* Reads the unit of @cpu, which is online, from @dir.  The failure says why it cannot be traced. */
 int perf_pmu_read_unit(const char *dir, int cpu, struct perf_unit *unit);
+/* Whether the drivers restore @unit, and its sink, when its core has lost power while idle. */
+bool perf_pmu_restores(const struct perf_unit *unit);
 /* Finds the attr.config for @request, and enters it in the registers of @units. */
 int perf_pmu_configure(const char *dir, const struct source_request *request,
 		       struct perf_units *units, uint64_t *config);

@@ -9,6 +9,7 @@
 #include "util/log.h"
 #include "process/cgroup.h"
 #include "process/procfs.h"
+#include "capture/idle.h"
 #include "capture/module/advice.h"
 #include "capture/perf/source.h"
 
@@ -204,6 +205,38 @@ static int avoid_traced_cpus(struct perf_source *perf)
 	return perf_source_confine(&spare);
 }
 
+/*
+ * An event for a whole CPU stays on while that is idle.  If the unit then loses its state, it traces
+ * nothing until the event next starts, and no record says so.
+ */
+static int keep_units_powered(struct perf_source *perf)
+{
+	bool restored = true, at_risk = false;
+
+	for (size_t i = 0; i < perf->units.count; i++) {
+		const struct perf_unit *unit = &perf->units.units[i];
+
+		if (perf_pmu_restores(unit))
+			continue;
+		restored = false;
+		at_risk |= idle_may_power_down(unit->stream.cpu);
+	}
+	/* An idle state may be enabled later. */
+	if (!restored)
+		perf->powered = idle_keep_cores_powered();
+	if (!at_risk)
+		return 0;
+	if (perf->powered < 0)
+		return fail(
+			-perf->powered,
+			"Linux's drivers would lose trace in idle, and csmon %s; set capture.pid, "
+			".comm or .cgroup, or disable the deep idle states",
+			failure());
+	log_info("idle cores stay powered, since Linux's drivers do not restore their trace units; "
+		 "a process filter, or the module, lets them power down");
+	return 0;
+}
+
 static int check_swap(const struct perf_source *perf, const struct source_request *request)
 {
 	const struct trace_config *config = &perf->source.config;
@@ -281,7 +314,7 @@ static int set_up(struct perf_source *perf, const struct source_request *request
 	err = err ?: probe_units(perf, request->ring_size);
 	if (!err && !perf->kind.to_tasks &&
 	    (!request->cgroup || cgroup_has_process(request->cgroup, getpid())))
-		err = avoid_traced_cpus(perf);
+		err = avoid_traced_cpus(perf) ?: keep_units_powered(perf);
 	err = err ?: perf_units_configure(&perf->units, &perf->source.config);
 	err = err ?: check_swap(perf, request);
 	err = err ?: open_cpus(perf, request->ring_size);
@@ -301,7 +334,7 @@ int perf_source_open(const struct source_request *request, struct source **sourc
 					.fd = epoll_create1(EPOLL_CLOEXEC) };
 	perf->timer = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK);
 	perf->ready = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-	perf->kind.cgroup = -1;
+	perf->kind.cgroup = perf->powered = -1;
 	err = set_up(perf, request);
 	if (err) {
 		CLEANUP(free) char *why = xstrdup(failure());

@@ -421,6 +421,7 @@ static void close_source(struct source *source)
 	free(source->warning);
 	trace_config_clear(&source->config);
 	cleanup_close(&perf->kind.cgroup);
+	cleanup_close(&perf->powered);
 	cleanup_close(&perf->timer);
 	cleanup_close(&perf->ready);
 	cleanup_close(&source->fd);

@@ -23,6 +23,7 @@ struct perf_source {
 	size_t nr_untraced;
 	size_t nr_never_traced; /* the rest of that list are offline for now */
 	cpu_set_t affinity; /* to give back to this process; empty if it was not confined */
+	int powered; /* keeps idle cores powered, unless it is negative */
 
 	int timer;
 	int ready; /* readable while there are chunks or batches to read */

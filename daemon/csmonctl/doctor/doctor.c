@@ -7,6 +7,7 @@
 
 #include "util/file.h"
 #include "util/parse.h"
+#include "capture/idle.h"
 #include "capture/perf/cpu.h"
 #include "csmonctl/client.h"
 #include "csmonctl/cost/cost.h"
@@ -281,17 +282,6 @@ static void get_allowed_cpus(cpu_set_t *allowed)
 	sched_getaffinity(0, sizeof(*allowed), allowed);
 }
 
-/* No core powers down until the descriptor is closed.  Without cpuidle there may be none. */
-static int keep_cores_awake(void)
-{
-	int fd = open("/dev/cpu_dma_latency", O_WRONLY | O_CLOEXEC);
-	int32_t latency_us = 0;
-
-	if (fd >= 0)
-		file_write(fd, &latency_us, sizeof(latency_us));
-	return fd;
-}
-
 /* With ACPI only Linux's drivers know the path, so there is no stage between them and the decoder. */
 static void list_cpus_for_perf(struct diagnosis *diagnosis)
 {
@@ -308,7 +298,7 @@ static void list_cpus_for_perf(struct diagnosis *diagnosis)
 /* So that a fault of idle is not taken for one of the wiring. */
 static int examine_awake(struct diagnosis *diagnosis, const cpu_set_t *allowed)
 {
-	int awake = keep_cores_awake();
+	CLEANUP(close) int awake = idle_keep_cores_powered(); /* which needs cpuidle */
 	cpu_set_t silent;
 	int err = 0;
 
@@ -323,8 +313,6 @@ static int examine_awake(struct diagnosis *diagnosis, const cpu_set_t *allowed)
 		err = doctor_find_ports(diagnosis, &silent);
 	if (!err)
 		check_loop(diagnosis, allowed, false);
-	if (awake >= 0)
-		close(awake);
 	return err;
 }
 
