@@ -3,6 +3,7 @@
 
 #include <inttypes.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "util/file.h"
 #include "util/log.h"
@@ -13,6 +14,8 @@
 #define IDR0_CYCLES (1U << 7)
 #define IDR0_TIMESTAMPS (0x1fU << 24)
 #define LEGACY_TRACE_ID(cpu) (0x10 + 2 * (cpu))
+/* The values of coresight_etm4x.pm_save_enable. */
+#define PM_SAVE_FIRMWARE 0
 #define PM_SAVE_SELF_HOSTED 2
 
 /* The number after @prefix in the file at @dir/@name. */
@@ -46,17 +49,19 @@ int perf_pmu_load(uint32_t *type)
 	return 0;
 }
 
-/*
- * The driver sets its parameter from the firmware's word on whether the units lose their state.
- * Linux 6.12 restores no TRBE, whatever that says.
- */
+/* Linux 6.12 restores an ETE, but not the TRBE that it feeds. */
 bool perf_pmu_restores(const struct perf_unit *unit)
 {
+	CLEANUP(free)
+	char *property = xasprintf(PERF_PMU_DIR
+				   "/cpu%d/../of_node/arm,coresight-loses-context-with-cpu",
+				   unit->stream.cpu);
 	uint32_t mode;
 
-	return unit->stream.protocol == PROTOCOL_ETMV4 &&
-	       read_number("/sys/module/coresight_etm4x/parameters", "pm_save_enable", "", &mode) &&
-	       mode == PM_SAVE_SELF_HOSTED;
+	if (unit->stream.protocol != PROTOCOL_ETMV4 ||
+	    !read_number("/sys/module/coresight_etm4x/parameters", "pm_save_enable", "", &mode))
+		return false;
+	return mode == PM_SAVE_SELF_HOSTED || (mode == PM_SAVE_FIRMWARE && !access(property, F_OK));
 }
 
 static bool read_registers(const char *dir, struct trace_stream *stream)
