@@ -13,6 +13,7 @@
 
 #define AUX_SIZE 64
 #define PAGE 4096
+#define NOW 1000
 
 static struct perf_event_kind kind = { .attr.sample_type = PERF_SAMPLE_TIME };
 static struct perf_unit units[2];
@@ -31,6 +32,7 @@ static int set_up(void **state)
 		pcpus[cpu].ring.page->data_offset = pcpus[cpu].ring.size = PAGE;
 	}
 	kind.to_tasks = true;
+	kind.attr.context_switch = 1;
 	queue = (struct perf_queue){ xcalloc(1, sizeof(struct perf_sink)), 1 };
 	perf_queue_start(&queue, 100);
 	return 0;
@@ -45,20 +47,25 @@ static int tear_down(void **state)
 }
 
 /* The last word is the time. */
-static void emit(int cpu, uint32_t type, const uint64_t *words, size_t size)
+static void emit_with(int cpu, uint32_t type, uint16_t misc, const uint64_t *words, size_t size)
 {
 	struct perf_event_mmap_page *page = pcpus[cpu].ring.page;
-	struct perf_event_header header = { type, 0, sizeof(header) + size };
+	struct perf_event_header header = { type, misc, sizeof(header) + size };
 
 	memcpy(mempcpy((char *)page + PAGE + page->data_head, &header, sizeof(header)), words,
 	       size);
 	page->data_head += header.size;
 }
 
+static void emit(int cpu, uint32_t type, const uint64_t *words, size_t size)
+{
+	emit_with(cpu, type, 0, words, size);
+}
+
 static void deliver(uint64_t whole_ns)
 {
-	assert_int_equal(perf_queue_gather(&queue, &pcpus[0]), 0);
-	assert_int_equal(perf_queue_gather(&queue, &pcpus[1]), 0);
+	assert_int_equal(perf_queue_gather(&queue, &pcpus[0], NOW), 0);
+	assert_int_equal(perf_queue_gather(&queue, &pcpus[1], NOW), 0);
 	perf_queue_deliver(&queue, whole_ns);
 }
 
@@ -172,12 +179,158 @@ static void unrecorded_run_of_threads_on_one_cpu_is_no_gap(void **state)
 	expect(0, 400, NO_GAP);
 }
 
+static void switch_in(int cpu, uint64_t tid, uint64_t time_ns)
+{
+	emit(cpu, PERF_RECORD_ITRACE_START, WORDS(tid << 32 | 7, time_ns));
+	emit(cpu, PERF_RECORD_SWITCH, WORDS(time_ns + 1));
+}
+
+static void switch_out(int cpu, uint64_t time_ns)
+{
+	emit_with(cpu, PERF_RECORD_SWITCH, PERF_RECORD_MISC_SWITCH_OUT, WORDS(time_ns));
+}
+
+static void start_both(void)
+{
+	switch_in(0, 7, 200);
+	switch_in(1, 8, 210);
+}
+
+/* The run on CPU 0 ends and empties the sink, which shows @gap before it. */
+static const struct chunk *end_run(enum gap_cause gap)
+{
+	switch_out(0, 500);
+	emit(0, PERF_RECORD_AUX, WORDS(0, 16, 0, 510));
+	deliver(0);
+	return expect(16, 510, gap);
+}
+
+static void two_that_stop_together_and_leave_the_sink_full_are_a_gap(void **state)
+{
+	start_both();
+	switch_out(0, 300);
+	switch_out(1, 301);
+	deliver(0);
+	switch_in(0, 7, 400);
+	assert_int_equal(end_run(GAP_SINK_STOP)->lost_ns, 201);
+}
+
+static void an_exit_is_a_stop_too(void **state)
+{
+	start_both();
+	switch_out(0, 300);
+	emit(1, PERF_RECORD_EXIT, WORDS(7, 8, 301, 301));
+	switch_in(0, 7, 400);
+	end_run(GAP_SINK_STOP);
+}
+
+static void a_restart_is_a_stop_too(void **state)
+{
+	start_both();
+	perf_queue_step(&queue, &pcpus[0], HOLD_PAUSE, 300);
+	switch_out(1, 301);
+	perf_queue_step(&queue, &pcpus[0], HOLD_RESUME, 302);
+	end_run(GAP_SINK_STOP);
+}
+
+static void a_stop_beside_a_running_thread_is_no_gap(void **state)
+{
+	start_both();
+	perf_queue_step(&queue, &pcpus[0], HOLD_PAUSE, 290);
+	perf_queue_step(&queue, &pcpus[0], HOLD_RESUME, 295);
+	switch_out(1, 300);
+	end_run(NO_GAP);
+}
+
+static void the_slower_of_two_may_empty_the_sink_after_the_next_start(void **state)
+{
+	start_both();
+	switch_out(1, 300);
+	switch_out(0, 301);
+	switch_in(0, 7, 400);
+	emit(1, PERF_RECORD_AUX, WORDS(0, 32, 0, 410));
+	deliver(0);
+	expect(32, 410, NO_GAP);
+	end_run(NO_GAP);
+}
+
+static void a_whole_run_while_the_sink_is_being_emptied_is_a_gap(void **state)
+{
+	switch_in(0, 7, 200);
+	switch_out(0, 300);
+	switch_in(1, 8, 310);
+	switch_out(1, 320);
+	emit(0, PERF_RECORD_AUX, WORDS(0, 32, 0, 330));
+	deliver(400);
+	expect(32, 330, NO_GAP);
+	expect(0, 400, GAP_SINK_STOP);
+}
+
+static void a_run_that_ends_before_the_emptier_lets_go_is_a_gap(void **state)
+{
+	switch_in(0, 7, 200);
+	switch_out(0, 300);
+	emit(0, PERF_RECORD_AUX, WORDS(0, 32, 0, 310));
+	switch_in(1, 8, 320);
+	switch_out(1, 330);
+	deliver(0);
+	expect(32, 310, NO_GAP);
+	switch_in(0, 7, 400);
+	end_run(GAP_SINK_STOP);
+}
+
+static void one_cpu_repeats_the_contents_only_after_another_has_run(void **state)
+{
+	for (uint64_t time_ns = 200; time_ns <= 400; time_ns += 100) {
+		switch_in(0, 7, time_ns);
+		if (time_ns == 400) {
+			switch_in(1, 8, 390);
+			switch_out(1, 410);
+		}
+		switch_out(0, time_ns + 20);
+		emit(0, PERF_RECORD_AUX, WORDS(0, 32, 0, time_ns + 30));
+	}
+	deliver(0);
+	expect(32, 230, NO_GAP);
+	expect(32, 330, NO_GAP);
+	expect(0, 430, GAP_SINK_STOP);
+}
+
+static void a_thread_that_takes_over_an_event_keeps_the_sink(void **state)
+{
+	start_both();
+	switch_out(0, 300);
+	switch_out(1, 301);
+	emit(0, PERF_RECORD_SWITCH, WORDS(302));
+	end_run(NO_GAP);
+}
+
+static void one_thread_that_moves_in_the_kernel_is_no_gap(void **state)
+{
+	switch_in(0, 7, 200);
+	switch_out(0, 250);
+	switch_in(1, 7, 300);
+	switch_out(1, 350);
+	switch_in(0, 7, 400);
+	end_run(NO_GAP);
+}
+
+static void records_wait_until_those_of_all_cpus_can_be_ordered(void **state)
+{
+	emit(1, PERF_RECORD_AUX, WORDS(0, 16, 0, NOW + 1));
+	deliver(0);
+	assert_null(perf_queue_pop(&queue));
+	assert_int_equal(perf_queue_gather(&queue, &pcpus[1], NOW + 1), 0);
+	perf_queue_deliver(&queue, 0);
+	expect(16, NOW + 1, NO_GAP);
+}
+
 static void changed_trace_id_ends_the_capture(void **state)
 {
 	emit(1, PERF_REC_HW_ID, WORDS(0x11, 200));
-	assert_int_equal(perf_queue_gather(&queue, &pcpus[1]), 0);
+	assert_int_equal(perf_queue_gather(&queue, &pcpus[1], NOW), 0);
 	emit(1, PERF_REC_HW_ID, WORDS(0x12, 300));
-	assert_true(perf_queue_gather(&queue, &pcpus[1]) < 0);
+	assert_true(perf_queue_gather(&queue, &pcpus[1], NOW) < 0);
 }
 
 static void a_move_between_start_and_stop_is_a_gap(void **state)
@@ -236,6 +389,17 @@ int main(void)
 		TEST(unrecorded_run_of_two_cpu_wide_events_is_a_gap),
 		TEST(unrecorded_run_of_one_thread_is_no_gap),
 		TEST(unrecorded_run_of_threads_on_one_cpu_is_no_gap),
+		TEST(two_that_stop_together_and_leave_the_sink_full_are_a_gap),
+		TEST(an_exit_is_a_stop_too),
+		TEST(a_restart_is_a_stop_too),
+		TEST(a_stop_beside_a_running_thread_is_no_gap),
+		TEST(the_slower_of_two_may_empty_the_sink_after_the_next_start),
+		TEST(a_whole_run_while_the_sink_is_being_emptied_is_a_gap),
+		TEST(a_run_that_ends_before_the_emptier_lets_go_is_a_gap),
+		TEST(one_cpu_repeats_the_contents_only_after_another_has_run),
+		TEST(a_thread_that_takes_over_an_event_keeps_the_sink),
+		TEST(one_thread_that_moves_in_the_kernel_is_no_gap),
+		TEST(records_wait_until_those_of_all_cpus_can_be_ordered),
 		TEST(changed_trace_id_ends_the_capture),
 		TEST(a_move_between_start_and_stop_is_a_gap),
 		TEST(a_fork_between_start_and_stop_is_a_gap),

@@ -188,21 +188,20 @@ static bool has_ended(const struct cpu_event *event)
 
 bool perf_cpu_ran(struct perf_cpu *pcpu)
 {
-	bool any = false;
-
+	pcpu->ran = false;
 	for (size_t i = pcpu->nr_events; i--;) {
 		struct cpu_event *event = &pcpu->events[i];
 		uint64_t before = event->running_ns;
 
 		event->running_ns = perf_event_running_ns(event->fd);
 		event->ran = event->running_ns != before;
-		any |= event->ran;
+		pcpu->ran |= event->ran;
 		if (!event->ran && pcpu->kind->to_tasks && has_ended(event)) {
 			close(event->fd);
 			*event = pcpu->events[--pcpu->nr_events];
 		}
 	}
-	return any;
+	return pcpu->ran;
 }
 
 /*

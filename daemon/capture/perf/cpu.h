@@ -24,6 +24,7 @@ struct perf_cpu {
 	int sentinel; /* stops counting when the CPU goes offline; -1 where that does no harm */
 	struct cpu_event *events;
 	size_t nr_events;
+	bool ran; /* what perf_cpu_ran() last said */
 
 	/* For the reader of its records. */
 	uint64_t started_ns, stalled_ns;

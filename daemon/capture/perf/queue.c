@@ -9,7 +9,7 @@
 #define CLOCK_BASE_NS (20 * NSEC_PER_MSEC)
 #define CLOCK_TRIES 3
 
-/* A run of a sink, or with no chunk a gap. */
+/* A run of a sink; or with no chunk, a step of one of its CPUs or else a gap. */
 struct queue_entry {
 	uint64_t time_ns;
 	size_t order;
@@ -18,6 +18,10 @@ struct queue_entry {
 	struct chunk *chunk;
 	const struct perf_unit *unit;
 	uint64_t started_ns;
+	bool followed; /* its sink's holders are */
+
+	enum hold_step step;
+	int32_t tid;
 
 	enum gap_cause gap;
 	uint64_t lost_ns, dropped;
@@ -97,6 +101,30 @@ void perf_queue_gap(struct perf_queue *queue, unsigned int sink_index, enum gap_
 	add_entry(queue, sink_index, cause, time_ns)->lost_ns = lost_ns;
 }
 
+static bool follows_holders(const struct perf_cpu *pcpu)
+{
+	return pcpu->kind->attr.context_switch && !pcpu->unit->unframed;
+}
+
+static void add_step(struct perf_queue *queue, const struct perf_cpu *pcpu, enum hold_step step,
+		     int32_t tid, uint64_t time_ns)
+{
+	struct queue_entry *entry;
+
+	if (!follows_holders(pcpu))
+		return;
+	entry = add_entry(queue, pcpu->unit->stream.sink, NO_GAP, time_ns);
+	entry->unit = pcpu->unit;
+	entry->step = step;
+	entry->tid = tid;
+}
+
+void perf_queue_step(struct perf_queue *queue, const struct perf_cpu *pcpu, enum hold_step step,
+		     uint64_t time_ns)
+{
+	add_step(queue, pcpu, step, 0, time_ns);
+}
+
 bool perf_queue_contended(const struct perf_queue *queue, unsigned int sink_index)
 {
 	return queue->several_threads && CPU_COUNT(&queue->sinks[sink_index].users) > 1;
@@ -136,6 +164,7 @@ static int gather_run(struct perf_queue *queue, struct perf_cpu *pcpu, struct pe
 	entry = add_entry(queue, unit->stream.sink, perf_aux_gap_before(&aux), time_ns);
 	entry->chunk = perf_cpu_take(pcpu, &aux);
 	entry->unit = unit;
+	entry->followed = follows_holders(pcpu);
 	entry->started_ns = pcpu->lost_records ? 0 : pcpu->started_ns;
 	pcpu->started_ns = 0;
 	pcpu->lost_records = false;
@@ -204,6 +233,17 @@ static void gather_start(struct perf_queue *queue, struct perf_cpu *pcpu,
 	queue->several_threads |= !pcpu->kind->to_tasks || tid != queue->first_tid;
 	pcpu->started_ns = pcpu->started_ns ?: record->time_ns;
 	sink->started_ns = MAX(sink->started_ns, record->time_ns);
+	add_step(queue, pcpu, HOLD_START, tid, record->time_ns);
+}
+
+/* A thread that exits has lost its events before it is switched out. */
+static enum hold_step step_of(const struct perf_record *record)
+{
+	if (record->type == PERF_RECORD_EXIT)
+		return HOLD_SWITCH_OUT;
+	if (record->type != PERF_RECORD_SWITCH && record->type != PERF_RECORD_SWITCH_CPU_WIDE)
+		return HOLD_NONE;
+	return record->misc & PERF_RECORD_MISC_SWITCH_OUT ? HOLD_SWITCH_OUT : HOLD_SWITCH_IN;
 }
 
 static int check_hw_id(const struct perf_unit *unit, struct perf_record *record)
@@ -217,19 +257,17 @@ static int check_hw_id(const struct perf_unit *unit, struct perf_record *record)
 		    unit->stream.cpu);
 }
 
-int perf_queue_gather(struct perf_queue *queue, struct perf_cpu *pcpu)
+int perf_queue_gather(struct perf_queue *queue, struct perf_cpu *pcpu, uint64_t until_ns)
 {
-	uint64_t until_ns = now_ns();
 	uint8_t bytes[AUX_RECORD_SIZE];
-	struct perf_record record = { 0 };
+	struct perf_record record;
 	int err = 0;
 
 	if (perf_ring_nearly_full(&pcpu->ring, 2 * (size_t)AUX_RECORD_SIZE) && !pcpu->stalled_ns) {
 		pcpu->stalled_ns = until_ns;
 		add_entry(queue, pcpu->unit->stream.sink, GAP_RING_FULL, until_ns);
 	}
-	/* A busy CPU might never let its ring run empty. */
-	while (!err && record.time_ns <= until_ns &&
+	while (!err && perf_ring_peek(&pcpu->ring) <= until_ns &&
 	       perf_ring_read(&pcpu->ring, bytes, sizeof(bytes), &record)) {
 		if (record.type == PERF_RECORD_AUX)
 			err = gather_run(queue, pcpu, &record);
@@ -241,6 +279,8 @@ int perf_queue_gather(struct perf_queue *queue, struct perf_cpu *pcpu)
 			gather_fork(queue, pcpu, record.time_ns);
 		else if (record.type == PERF_RECORD_LOST)
 			pcpu->lost_records = queue->several_threads = true;
+		else if (step_of(&record) != HOLD_NONE)
+			perf_queue_step(queue, pcpu, step_of(&record), record.time_ns);
 	}
 	return err;
 }
@@ -268,20 +308,22 @@ static void add_gap(struct perf_sink *sink, enum gap_cause cause)
 	sink->next.restart = true;
 }
 
-static bool is_repeat(const struct perf_sink *sink, const struct queue_entry *entry)
+static bool is_repeat(const struct perf_sink *sink, const struct queue_entry *entry, bool stale)
 {
+	const struct trace_stream *stream = &entry->unit->stream;
+
 	return sink->last && sink->last->len == entry->chunk->len &&
-	       perf_may_repeat(&entry->unit->stream, sink->last_cpu, entry->unit->stream.cpu) &&
+	       (stale || perf_may_repeat(stream, sink->last_cpu, stream->cpu)) &&
 	       !memcmp(sink->last->data, entry->chunk->data, entry->chunk->len);
 }
 
-static void deliver_run(struct perf_queue *queue, struct queue_entry *entry)
+static void deliver_run(struct perf_queue *queue, struct queue_entry *entry, bool stale)
 {
 	struct perf_sink *sink = &queue->sinks[entry->sink];
 	uint64_t span_ns = entry->time_ns - MIN(sink->end_ns, entry->time_ns);
 	uint64_t start_ns = sink->end_ns;
 
-	if (is_repeat(sink, entry)) {
+	if (is_repeat(sink, entry, stale)) {
 		add_gap(sink, GAP_SINK_STOP);
 		sink->next.lost_ns += span_ns;
 		push(queue, entry->sink, chunk_new(0), start_ns, entry->time_ns);
@@ -302,6 +344,37 @@ static void deliver_run(struct perf_queue *queue, struct queue_entry *entry)
 	push(queue, entry->sink, TAKE(entry->chunk), start_ns, entry->time_ns);
 }
 
+static void deliver_entry(struct perf_queue *queue, struct queue_entry *entry)
+{
+	struct perf_sink *sink = &queue->sinks[entry->sink];
+	struct sink_doubts doubts;
+
+	if (entry->step != HOLD_NONE) {
+		holders_step(&sink->holders, entry->step, entry->unit->stream.cpu, entry->tid,
+			     entry->time_ns);
+		return;
+	}
+	if (entry->gap != NO_GAP)
+		add_gap(sink, entry->gap);
+	sink->next.lost_ns += entry->lost_ns;
+	sink->next.dropped += entry->dropped;
+	/* A gap stands for any other loss there, and events may have been disabled for it. */
+	if (!entry->chunk)
+		sink->holders = (struct sink_holders){ 0 };
+	if (!entry->chunk || !entry->chunk->len)
+		return;
+
+	doubts = entry->followed ? holders_emptied(&sink->holders, entry->unit->stream.cpu) :
+				   (struct sink_doubts){ 0 };
+	if (doubts.reset_ns) {
+		add_gap(sink, GAP_SINK_STOP);
+		sink->next.lost_ns += doubts.reset_ns - MIN(sink->end_ns, doubts.reset_ns);
+	}
+	deliver_run(queue, entry, doubts.stale);
+	if (doubts.overtaken)
+		add_gap(sink, GAP_SINK_STOP);
+}
+
 static int by_time(const void *a, const void *b)
 {
 	const struct queue_entry *x = a, *y = b;
@@ -315,16 +388,8 @@ void perf_queue_deliver(struct perf_queue *queue, uint64_t whole_ns)
 	if (queue->nr_entries)
 		qsort(queue->entries, queue->nr_entries, sizeof(*queue->entries), by_time);
 	for (size_t i = 0; i < queue->nr_entries; i++) {
-		struct queue_entry *entry = &queue->entries[i];
-		struct perf_sink *sink = &queue->sinks[entry->sink];
-
-		if (entry->gap != NO_GAP)
-			add_gap(sink, entry->gap);
-		sink->next.lost_ns += entry->lost_ns;
-		sink->next.dropped += entry->dropped;
-		if (entry->chunk && entry->chunk->len)
-			deliver_run(queue, entry);
-		chunk_put(entry->chunk);
+		deliver_entry(queue, &queue->entries[i]);
+		chunk_put(queue->entries[i].chunk);
 	}
 	free(TAKE(queue->entries));
 	queue->nr_entries = 0;

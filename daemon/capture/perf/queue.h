@@ -8,6 +8,7 @@
 #include <sched.h>
 
 #include "capture/perf/cpu.h"
+#include "capture/perf/holders.h"
 
 /* What the queue knows of one sink of the trace config. */
 struct perf_sink {
@@ -20,6 +21,7 @@ struct perf_sink {
 	uint64_t off_ns, on_ns; /* when the owner last disabled all its events, and enabled them */
 	struct chunk *last; /* of a shared sink, with bytes */
 	int last_cpu;
+	struct sink_holders holders; /* as of the last delivery, if the events report switches */
 };
 
 #define PERF_THREAD_SLOTS 1024
@@ -54,8 +56,14 @@ struct perf_queue {
 #define PERF_CLOCK_ERROR_NS (5 * NSEC_PER_USEC)
 
 void perf_queue_start(struct perf_queue *queue, uint64_t time_ns);
-/* Takes all that @pcpu has.  Sets its ->stalled_ns if the kernel may have disabled its events. */
-int perf_queue_gather(struct perf_queue *queue, struct perf_cpu *pcpu);
+/*
+ * Takes all that @pcpu has up to @until_ns, which must be the same for all CPUs if they are to be put
+ * in order.  Sets its ->stalled_ns if the kernel may have disabled its events.
+ */
+int perf_queue_gather(struct perf_queue *queue, struct perf_cpu *pcpu, uint64_t until_ns);
+/* A step of @pcpu for which the kernel writes no record. */
+void perf_queue_step(struct perf_queue *queue, const struct perf_cpu *pcpu, enum hold_step step,
+		     uint64_t time_ns);
 /* Trace of @sink_index was lost at @time_ns.  With NO_GAP, a gap that is known has grown longer. */
 void perf_queue_gap(struct perf_queue *queue, unsigned int sink_index, enum gap_cause cause,
 		    uint64_t time_ns, uint64_t lost_ns);

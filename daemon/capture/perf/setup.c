@@ -254,6 +254,9 @@ static int open_cpus(struct perf_source *perf, uint64_t size)
 	struct perf_queue *queue = &perf->queue;
 	int err = 0;
 
+	/* For holders.h.  Events for whole CPUs stop only when this process stops them, in turn. */
+	perf->kind.attr.context_switch = (perf->kind.to_tasks || perf->kind.cgroup >= 0) &&
+					 perf->source.config.nr_sinks < perf->units.count;
 	perf->pcpus = xcalloc(perf->units.count, sizeof(*perf->pcpus));
 	queue->nr_sinks = perf->source.config.nr_sinks;
 	queue->sinks = xcalloc(queue->nr_sinks, sizeof(*queue->sinks));

@@ -76,10 +76,11 @@ int perf_source_confine(const cpu_set_t *cpus)
 
 static int gather(struct perf_source *perf)
 {
+	uint64_t until_ns = now_ns();
 	int err = 0;
 
 	for (size_t i = 0; !err && i < perf->nr_pcpus; i++)
-		err = perf_queue_gather(&perf->queue, &perf->pcpus[i]);
+		err = perf_queue_gather(&perf->queue, &perf->pcpus[i], until_ns);
 	return err;
 }
 
@@ -127,8 +128,11 @@ static bool sink_ran(struct perf_source *perf, unsigned int sink_index)
 static void restart(struct perf_source *perf, unsigned int sink_index)
 {
 	for_each_pcpu(pcpu, perf) {
-		if (sink_of(pcpu) == sink_index)
-			perf_cpu_restart(pcpu);
+		if (sink_of(pcpu) != sink_index || !pcpu->ran)
+			continue;
+		perf_queue_step(&perf->queue, pcpu, HOLD_PAUSE, now_ns());
+		perf_cpu_restart(pcpu);
+		perf_queue_step(&perf->queue, pcpu, HOLD_RESUME, now_ns());
 	}
 	/* The kernel itself does run between the stop and the start. */
 	if (!perf->kind.attr.exclude_kernel)
@@ -189,7 +193,7 @@ static void follow_hotplug(struct perf_source *perf)
 		if (!perf_cpu_dead(pcpu))
 			continue;
 		if (pcpu->ring.fd >= 0) {
-			perf_queue_gather(&perf->queue, pcpu);
+			perf_queue_gather(&perf->queue, pcpu, now_ns());
 			perf_queue_gap(&perf->queue, sink_of(pcpu), GAP_POWER, now_ns(), 0);
 			perf_cpu_close(pcpu);
 		}
