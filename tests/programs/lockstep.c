@@ -48,7 +48,7 @@ int main(int argc, char **argv)
 	pthread_t second;
 
 	rounds = argc > 1 ? (int)strtol(argv[1], NULL, 10) : 0;
-	if (pthread_create(&second, NULL, run, &second))
+	if (pthread_create(&second, NULL, run, &rounds))
 		return 1;
 	run(NULL);
 	return pthread_join(second, NULL);

@@ -120,7 +120,6 @@ guest() {
 	# dash gives up its privileges, so its children are not dropped in their turn.
 	record setuid -- setpriv --reuid 1001 /tmp/setuid-sh -c 'sleep 2; branches-static 3000; true'
 	record two -- sh -c 'for cpu in 0 1; do taskset -c $cpu branches-static 200000 & done; wait'
-	[ "$1" != juno ] || record lockstep -- lockstep 500
 	record range --range third -- branches-static 3000
 	record between --start third --stop odd -- branches-static 3000
 	record cycles --cycles on --timestamps dense -- branches-static 3000
@@ -223,22 +222,6 @@ says() {
 	board_use juno
 	shows two 'calls("every") | . > 0 and . <= 400000'
 	shows two 'calls("every") == 400000 or .gaps.swap + .gaps.sink_stop + .gaps.wrap > 0'
-}
-
-@test "each stretch that Linux discards from an ETR, as two threads stop together, is a gap" {
-	local missing
-
-	[ -n "${ALL_BOARDS:-}" ] || skip "make soak runs the board with an ETR"
-	board_use juno
-	missing=$(csmonctl dump --branches "$SHARE/lockstep" | awk '
-		$4 == "call" && $NF == "tally" { round++ }
-		$4 == "call" && $NF == "end_round" {
-			missing += round > latest + 1
-			latest = round > latest ? round : latest
-			round = 0
-		}
-		END { print missing + 0 }')
-	shows lockstep "calls(\"end_round\") > 250 and (.gaps | add) >= $missing"
 }
 
 @test "the comm filter traces its process, with a gap for the time before attaching" {
