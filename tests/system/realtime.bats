@@ -59,6 +59,8 @@ watch_isolated_loop() {
 late_cpu() {
 	for round in 1 2 3; do
 		configure '[capture]' 'cpus = 1,2' 'swap = quiesced' "${2:-}"
+		# No swap would be due while the reader itself was stalled.
+		taskset -apc 0 "$(pgrep -x csmond)" > /dev/null
 		taskset -c 1 churn 1000 1000000 1000 &
 		for _ in 1 2 3; do
 			taskset -c 2 boardctl stall 400
@@ -188,7 +190,7 @@ setup_file() {
 }
 
 # shortest_stall NAME AT_LEAST_NS: the host can only make a stall longer, so the shortest is the
-# module's own. A round has no long one if the reader was on the late CPU, since no swap is then due.
+# module's own.
 shortest_stall() {
 	JSON=$BATS_TEST_TMPDIR/$1.json
 	jq -s --argjson least "$2" '{ stall_ns: map(.worst_stall_ns | select(. >= $least)) | min,
