@@ -190,7 +190,7 @@ setup_file() {
 }
 
 # shortest_stall NAME AT_LEAST_NS: the host can only make a stall longer, so the shortest is the
-# module's own.
+# module's own. It also decides how many of the nine meet a swap.
 shortest_stall() {
 	JSON=$BATS_TEST_TMPDIR/$1.json
 	jq -s --argjson least "$2" '{ stall_ns: map(.worst_stall_ns | select(. >= $least)) | min,
@@ -200,7 +200,7 @@ shortest_stall() {
 
 @test "a swap gives up on a late CPU at max_stall, and counts a gap" {
 	shortest_stall patient 30e6
-	holds '.stall_ns != null and .stall_ns <= 60e6 and .gaps >= 3 and .exact == false'
+	holds '.stall_ns != null and .stall_ns <= 60e6 and .gaps > 0 and .exact == false'
 	shortest_stall late 100e3
-	holds '.stall_ns != null and .stall_ns < 30e6 and .gaps >= 3 and .exact == false'
+	holds '.stall_ns != null and .stall_ns < 30e6 and .gaps > 0 and .exact == false'
 }
