@@ -128,6 +128,10 @@ is_mistreated() {
 	races thor
 }
 
+@test "with an STM, the module survives being loaded, started, killed and unloaded" {
+	races juno
+}
+
 @test "with an ETR, the module survives the failure of each allocation" {
 	starves nano
 }

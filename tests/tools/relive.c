@@ -11,6 +11,7 @@
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -60,6 +61,7 @@ static struct source_request pick_request(uint64_t seed, bool needs_trace)
 		.timestamps = pick(&seed, TIMESTAMPS_DENSE + 1),
 		.sched = !pick(&seed, 4),
 		.comm = pick(&seed, 2) ? "churn" : NULL,
+		.messages = true,
 	};
 	uint32_t isolated = pick(&seed, 4);
 
@@ -72,16 +74,37 @@ static struct source_request pick_request(uint64_t seed, bool needs_trace)
 	return request;
 }
 
+/* Keeps the device open, and reads what the module reports of one write to this process's code. */
+static int hear_of_a_patch(void)
+{
+	static uint8_t queue[sizeof(struct csmon_patch_state) + CSMON_PATCH_QUEUE];
+	CLEANUP(close) int memory = open("/proc/self/mem", O_WRONLY);
+	int device = open(CSMON_PATCHES_DEVICE, O_RDONLY);
+	uint32_t word;
+
+	if (memory < 0 || device < 0)
+		return fail_errno("cannot open " CSMON_PATCHES_DEVICE ": %m");
+	memcpy(&word, (const void *)unload, sizeof(word));
+	if (pwrite(memory, &word, sizeof(word), (off_t)(uintptr_t)unload) < 0 ||
+	    read(device, queue, sizeof(queue)) <= (ssize_t)sizeof(struct csmon_patch_state))
+		return fail(EIO, "the module did not report a write to code");
+	return 0;
+}
+
 /* Writes a byte to @ready once there has been trace. */
 static void read_until_killed(uint64_t seed, int ready)
 {
 	const struct source_request request = pick_request(seed, ready >= 0);
 	struct module *module = NULL;
 	struct chunk *chunk;
-	int got = start(&request, &module);
+	int got = seed % 3 == 0 && ready >= 0 ? hear_of_a_patch() : 0;
 
+	if (got >= 0)
+		got = start(&request, &module);
 	if (got >= 0 && seed % 4 == 0)
 		check(open(CSMON_DEATHS_DEVICE, O_RDONLY), CSMON_DEATHS_DEVICE);
+	if (got >= 0 && seed % 3 == 1)
+		got = hear_of_a_patch();
 	while (got >= 0) {
 		poll(&(struct pollfd){ module->fd, POLLIN }, 1, -1);
 		got = module_read(module, &chunk);
@@ -106,11 +129,24 @@ static pid_t spawn_reader(uint64_t seed, int ready)
 	return reader;
 }
 
-static void end_reader(pid_t reader, useconds_t after)
+/* Sends messages until it is killed, under a name that every capture traces.  0 with no STM. */
+static pid_t spawn_writer(void)
+{
+	CLEANUP(close) int stm = open(CSMON_STM_DEVICE, O_WRONLY);
+	pid_t writer = stm < 0 ? 0 : (pid_t)check(fork(), "fork");
+
+	if (stm < 0 || writer)
+		return writer;
+	prctl(PR_SET_NAME, "churn");
+	for (;;)
+		check(pwrite(stm, "message", 7, 0), CSMON_STM_DEVICE);
+}
+
+static void end_child(pid_t child, useconds_t after)
 {
 	usleep(after);
-	kill(reader, SIGKILL);
-	waitpid(reader, NULL, 0);
+	kill(child, SIGKILL);
+	waitpid(child, NULL, 0);
 }
 
 /* At any moment of its start.  If unloading wins the race, the reader loads the module itself. */
@@ -120,7 +156,7 @@ static void kill_early(uint64_t *seed)
 
 	usleep(pick(seed, 40000));
 	unload();
-	end_reader(reader, pick(seed, 400000));
+	end_child(reader, pick(seed, 400000));
 	while (load() && errno != EEXIST)
 		usleep(10000);
 }
@@ -128,7 +164,7 @@ static void kill_early(uint64_t *seed)
 static bool kill_in_mid_capture(uint64_t *seed)
 {
 	bool held;
-	pid_t reader;
+	pid_t reader, writer;
 	int ready[2];
 	char byte;
 
@@ -137,7 +173,10 @@ static bool kill_in_mid_capture(uint64_t *seed)
 	close(ready[1]);
 	held = read(ready[0], &byte, 1) == 1 && unload() && errno == EWOULDBLOCK;
 	close(ready[0]);
-	end_reader(reader, pick(seed, 20000));
+	writer = spawn_writer();
+	end_child(reader, pick(seed, 20000));
+	if (writer)
+		end_child(writer, 0);
 	return held;
 }
 
@@ -162,13 +201,17 @@ static int live_briefly(void)
 {
 	const struct source_request request = { .ring_size = CSMON_RING_MIN, .comm = "churn" };
 	struct module *module = NULL;
+	int patches;
 	int err;
 
 	if (load())
 		return fail_errno("cannot load the module: %m");
-	err = start(&request, &module);
+	patches = open(CSMON_PATCHES_DEVICE, O_RDONLY);
+	err = patches < 0 ? fail_errno("cannot open " CSMON_PATCHES_DEVICE ": %m") : 0;
+	err = err ?: start(&request, &module);
 	err = err ?: module_command(module, CSMON_CMD_FLUSH) ?: module_status(module);
 	module_close(module);
+	cleanup_close(&patches);
 	check(unload(), "cannot unload the module");
 	return err;
 }
