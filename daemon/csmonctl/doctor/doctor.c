@@ -298,7 +298,7 @@ static void list_cpus_for_perf(struct diagnosis *diagnosis)
 /* So that a fault of idle is not taken for one of the wiring. */
 static int examine_awake(struct diagnosis *diagnosis, const cpu_set_t *allowed)
 {
-	CLEANUP(close) int awake = idle_keep_cores_powered(); /* which needs cpuidle */
+	int awake = idle_keep_cores_powered(); /* which needs cpuidle */
 	cpu_set_t silent;
 	int err = 0;
 
@@ -313,6 +313,7 @@ static int examine_awake(struct diagnosis *diagnosis, const cpu_set_t *allowed)
 		err = doctor_find_ports(diagnosis, &silent);
 	if (!err)
 		check_loop(diagnosis, allowed, false);
+	cleanup_close(&awake);
 	return err;
 }
 
