@@ -50,9 +50,10 @@ step() {
 }
 
 # In the guest: "await COMMAND..." waits for the command to succeed. A time-out lets the script go
-# on, so that the other tests still have their steps, and fails board_was_clean.
+# on, so that the other tests still have their steps, and fails board_was_clean. It only ends a hang:
+# on a slow host, saving three snapshots can take a minute.
 await() {
-	local end=$((SECONDS + 60))
+	local end=$((SECONDS + 180))
 
 	until "$@" > /dev/null 2>&1; do
 		if [ "$SECONDS" -ge "$end" ]; then
