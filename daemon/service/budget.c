@@ -143,7 +143,20 @@ bool budget_serves_watches(struct budget *budget, uint64_t lag_ns)
 	double debt_ns = WATCH_DEBT_NS - (budget->overdrawn ? WATCH_PAUSE_NS : 0);
 
 	budget->overdrawn = budget->credit_ns < -budget->cores * debt_ns;
+	if (budget->overdrawn || budget->credit_ns > -budget->cores * REPAY_DEBT_NS)
+		budget->overloaded = budget->overdrawn;
 	return !budget->overdrawn && lag_ns / WATCH_LAGS <= budget->max_lag_ns;
+}
+
+uint64_t budget_watch_rest_ns(struct budget *budget, uint64_t now, uint64_t lag_ns)
+{
+	uint64_t debt_ns = budget_rest_ns(budget, now);
+	uint64_t rest_ns = debt_ns - MIN(debt_ns, (uint64_t)(WATCH_DEBT_NS - WATCH_PAUSE_NS));
+
+	/* The last of the lags is left for the chunk that comes next. */
+	if (budget->overloaded || (lag_ns + rest_ns) / (WATCH_LAGS - 1) > budget->max_lag_ns)
+		return 0;
+	return rest_ns;
 }
 
 void budget_charge(struct budget *budget, const struct decode_cost *cost)

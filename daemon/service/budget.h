@@ -32,6 +32,7 @@ struct budget {
 	double credit_ns;
 	double overhead_room_ns; /* how much of it may yet go on other work than trace */
 	bool overdrawn; /* the watched threads have run up all the debt that they may */
+	bool overloaded; /* they did, and have yet to repay half of it: this is no burst */
 	struct price reading, decoding;
 	struct inflow all;
 	uint64_t accrued_ns;
@@ -43,6 +44,8 @@ struct allowance budget_allowance(struct budget *budget, struct inflow *inflow, 
 				  size_t len, uint64_t lag_ns);
 /* After that: whether the watched threads in those bytes are to be decoded besides. */
 bool budget_serves_watches(struct budget *budget, uint64_t lag_ns);
+/* Near the end of their debt, a burst of theirs waits for credit: for so long, before the next chunk. */
+uint64_t budget_watch_rest_ns(struct budget *budget, uint64_t now, uint64_t lag_ns);
 
 void budget_charge(struct budget *budget, const struct decode_cost *cost);
 /* For work that cannot be skipped.  It gets at most half of the budget, so decoding never stops. */

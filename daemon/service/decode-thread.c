@@ -155,7 +155,7 @@ static uint64_t work(struct decode_thread *t, uint64_t rested_ns)
 	CLEANUP(record_put) struct record record = { 0 };
 	bool backpressure = t->worker.pace == PACE_BACKPRESSURE, popped = false;
 	struct request *request;
-	uint64_t arrived_ns = 0, waiting;
+	uint64_t arrived_ns = 0, waiting, rest_ns;
 
 	pthread_mutex_lock(&t->lock);
 	request = due_request(t);
@@ -171,7 +171,8 @@ static uint64_t work(struct decode_thread *t, uint64_t rested_ns)
 	if (!popped)
 		return rested_ns;
 	worker_feed(&t->worker, &record, arrived_ns, waiting);
-	return backpressure ? now_ns() + budget_rest_ns(&t->worker.budget, now_ns()) : 0;
+	rest_ns = worker_rest_ns(&t->worker, arrived_ns, waiting);
+	return rest_ns ? now_ns() + rest_ns : 0;
 }
 
 void decode_thread_exempt(struct decode_thread *thread, uint64_t ns)

@@ -172,6 +172,18 @@ void worker_feed(struct worker *worker, const struct record *record, uint64_t ar
 	worker->worst_lag_ns = MAX(worker->worst_lag_ns, now_ns() - arrived_ns);
 }
 
+uint64_t worker_rest_ns(struct worker *worker, uint64_t arrived_ns, uint64_t waiting)
+{
+	uint64_t now = now_ns();
+
+	if (worker->pace == PACE_BACKPRESSURE)
+		return budget_rest_ns(&worker->budget, now);
+	if (worker->pace == PACE_BUDGET && worker->watches_functions &&
+	    waiting < worker->config.history_size / 2)
+		return budget_watch_rest_ns(&worker->budget, now, now - arrived_ns);
+	return 0;
+}
+
 void worker_charge(struct worker *worker, uint64_t used_ns)
 {
 	if (used_ns <= worker->charged_ns)

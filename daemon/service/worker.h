@@ -57,6 +57,8 @@ void worker_attach(struct worker *worker, const struct trace_input *input);
 /* @waiting bytes are in the backlog behind @record. */
 void worker_feed(struct worker *worker, const struct record *record, uint64_t arrived_ns,
 		 uint64_t waiting);
+/* After that: how long to rest before the next record. */
+uint64_t worker_rest_ns(struct worker *worker, uint64_t arrived_ns, uint64_t waiting);
 /* The service has used @used_ns of processor time in all.  What is new is taken from the budget. */
 void worker_charge(struct worker *worker, uint64_t used_ns);
 void worker_finish(struct worker *worker);

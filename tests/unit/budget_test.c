@@ -316,6 +316,52 @@ static void budget_bounds_reading_and_overhead_too(void **state)
 	assert_near(storm.cores, 0.2 + 0.05);
 }
 
+/* Watched trace that needs two cores comes for so long, under the default budget. */
+struct burst {
+	unsigned int missed; /* chunks */
+	uint64_t cpu_ns, end_ns, last_rest_ns;
+};
+
+static struct burst run_burst(uint64_t length_ns)
+{
+	const uint64_t period_ns = 10 * NSEC_PER_MSEC;
+	const struct decode_cost cost = { .bytes = MIB, .decode_ns = 2 * period_ns };
+	struct burst burst = { 0 };
+	struct budget budget;
+	uint64_t now = 0;
+
+	budget_init(&budget, 0.5, 250 * NSEC_PER_MSEC, 0);
+	for (uint64_t arrived_ns = 0; arrived_ns < length_ns; arrived_ns += period_ns) {
+		uint64_t rest_ns;
+
+		now = MAX(now, arrived_ns);
+		if (budget_serves_watches(&budget, now - arrived_ns)) {
+			budget_charge(&budget, &cost);
+			burst.cpu_ns += cost.decode_ns;
+			now += cost.decode_ns;
+		} else {
+			burst.missed++;
+		}
+		rest_ns = budget_watch_rest_ns(&budget, now, now - arrived_ns);
+		burst.last_rest_ns = rest_ns ? now : burst.last_rest_ns;
+		now += rest_ns;
+	}
+	burst.end_ns = now;
+	return burst;
+}
+
+static void a_watched_burst_past_its_debt_waits_and_an_overload_does_not(void **state)
+{
+	struct burst brief = run_burst(1500 * NSEC_PER_MSEC),
+		     endless = run_burst(20 * NSEC_PER_SEC);
+
+	assert_int_equal(brief.missed, 0);
+	assert_true(brief.last_rest_ns > 0);
+	assert_true(brief.cpu_ns <= 1500 * NSEC_PER_MSEC + brief.end_ns / 2);
+	assert_true(endless.missed > 1000 && endless.last_rest_ns < 5 * NSEC_PER_SEC);
+	assert_near((double)endless.cpu_ns, 1.5e9 + 10e9);
+}
+
 static void watched_threads_come_first_and_stay_within_the_budget(void **state)
 {
 	struct outcome fits = run_load(&(struct load){ 5 * NSEC_PER_MSEC, 160 * KIB });
@@ -389,6 +435,7 @@ int main(void)
 		cmocka_unit_test(budget_samples_periodic_trace_evenly_and_decodes_a_quiet_sink),
 		cmocka_unit_test(lag_sheds_floods_then_quiet_streams_then_watched_threads),
 		cmocka_unit_test(budget_bounds_reading_and_overhead_too),
+		cmocka_unit_test(a_watched_burst_past_its_debt_waits_and_an_overload_does_not),
 		cmocka_unit_test(watched_threads_come_first_and_stay_within_the_budget),
 		cmocka_unit_test(debt_lowers_the_rate_to_read_until_it_is_repaid),
 		cmocka_unit_test(backlog_drops_scheduling_records_only_for_their_own_kind),
