@@ -432,6 +432,30 @@ static void switches_alone_time_a_simple_loop_with_a_warning(void **state)
 	assert_contains(quality.warnings[1], "a late one is not seen");
 }
 
+static size_t warnings_after_a_sleep(enum loop_kind loop, struct wait_place place, uint64_t ns)
+{
+	CLEANUP(quality_clear) struct quality quality = { 0 };
+
+	start(loop);
+	cycles(1500);
+	scheduler_sleep(&w.s, place, w.s.now + ns, 0);
+	cycles(100);
+	finish();
+	thread_watcher_warn(w.threads, &quality);
+	if (quality.nr_warnings)
+		assert_contains(quality.warnings[0], "far longer sleep than usual");
+	return quality.nr_warnings;
+}
+
+static void an_inner_sleep_from_the_site_of_the_own_wait_is_warned_of(void **state)
+{
+	assert_int_equal(warnings_after_a_sleep(ABSOLUTE, own_sleep, STALL), 1);
+	assert_int_equal(warnings_after_a_sleep(RELATIVE, own_sleep, STALL), 1);
+	assert_int_equal(warnings_after_a_sleep(RELATIVE, own_sleep, 50 * MS), 0);
+	assert_int_equal(warnings_after_a_sleep(RELATIVE, inner_sleep, STALL), 0);
+	assert_int_equal(warnings_after_a_sleep(POLL, own_poll, STALL), 0);
+}
+
 static uint64_t cycles_counted(const char *thread, const char *comm, const char *new_name)
 {
 	start_watch(thread, comm, ABSOLUTE);
@@ -523,6 +547,7 @@ int main(void)
 		TEST(lost_records_make_no_cycle_slow),
 		TEST(a_loss_on_another_cpu_does_not_blind_a_pinned_thread),
 		TEST(switches_alone_time_a_simple_loop_with_a_warning),
+		TEST(an_inner_sleep_from_the_site_of_the_own_wait_is_warned_of),
 		TEST(threads_are_selected_by_name_id_and_process),
 		TEST(every_thread_of_the_name_counts),
 		TEST(a_looped_replay_counts_each_pass),

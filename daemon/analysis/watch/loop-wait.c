@@ -162,6 +162,18 @@ static bool begin_wait(struct loop_wait *loop, const struct thread_event *event)
 	return false;
 }
 
+/* Python before 3.11 sleeps in select(). */
+static void note_long_sleep(struct wait_site *site, const struct thread_event *wake)
+{
+	double ns = (double)wake->due_ns - (double)site->entered_ns, usual = usual_length_ns(site);
+	bool sleeps = site->syscall == NR_NANOSLEEP || site->syscall == NR_CLOCK_NANOSLEEP ||
+		      (site->syscall == NR_PSELECT6 && wake->due_ns != wake->time_ns);
+
+	usual = MAX(usual, site->interval_ns);
+	if (sleeps && site->lengths >= FEW_WAITS && ns > 2 * usual)
+		site->overslept_ns = MAX(site->overslept_ns, (uint64_t)(ns - usual));
+}
+
 static void end_wait(struct wait_site *site, uint64_t due_ns)
 {
 	double length = due_ns > site->entered_ns ? (double)(due_ns - site->entered_ns) : 0;
@@ -197,8 +209,10 @@ bool loop_wait_add(struct loop_wait *loop, const struct thread_event *event)
 	case THREAD_TIMER:
 		return begin_wait(loop, event);
 	case THREAD_WAKE:
-		if (current)
+		if (current) {
+			note_long_sleep(current, event);
 			end_wait(current, event->due_ns);
+		}
 		break;
 	case THREAD_RUN:
 		if (loop->armed)

@@ -46,6 +46,8 @@ struct wait_site {
 	double compared, paced;
 
 	double least_interval_ns;
+	uint64_t
+		overslept_ns; /* the most by which it has asked for a far longer sleep than usual */
 	/* Since the thread was last in its own wait. */
 	unsigned int streak;
 	uint64_t streak_ns; /* when the second of those began */

@@ -11,9 +11,9 @@
 /* Starts as zeros, apart from the timer's first three, and must not be moved. */
 struct thread_loop {
 	struct cycle_timer timer;
+	struct loop_wait wait;
 
 	/* private */
-	struct loop_wait wait;
 	struct thread_event *held;
 	size_t nr_held, room;
 	uint64_t last_site;

@@ -24,6 +24,7 @@ struct rule {
 	char comm[COMM_SIZE];
 	bool crowded; /* it has met MAX_WATCHED_THREADS */
 	bool siteless; /* a thread's waits could not be told apart */
+	bool overslept; /* one slept at its own wait for longer than usual, by more than the limit */
 	bool wakeless; /* a thread has had cycles, but no wake */
 };
 
@@ -157,8 +158,12 @@ static void on_event(void *context, int32_t tid, const struct thread_event *even
 		deliver(watcher, thread, *event);
 }
 
-static void note_limits(struct rule *rule, const struct cycle_timer *timer)
+static void note_limits(struct rule *rule, const struct thread_loop *loop)
 {
+	const struct cycle_timer *timer = &loop->timer;
+	uint64_t over_ns = rule->watch->options.over_ns;
+
+	rule->overslept |= over_ns && loop->wait.own && loop->wait.own->overslept_ns > over_ns;
 	rule->siteless |= timer->site == SITE_UNKNOWN;
 	rule->wakeless |= timer->has_cycles && !timer->has_wakes &&
 			  !rule->watch->wake_latency.count;
@@ -175,7 +180,7 @@ static void advance(struct thread_watcher *watcher, uint64_t now)
 			if (!thread->loops[i])
 				continue;
 			thread_loop_advance(thread->loops[i], MIN(now, thread->exit_ns));
-			note_limits(&watcher->rules[i], &thread->loops[i]->timer);
+			note_limits(&watcher->rules[i], thread->loops[i]);
 		}
 		if (now > thread->exit_ns && now - thread->exit_ns > EXIT_MARGIN_NS)
 			remove_thread(watcher, thread, false);
@@ -419,6 +424,13 @@ void thread_watcher_warn(const struct thread_watcher *watcher, struct quality *q
 				     "watch %s: the records do not say where its thread waits, as "
 				     "for one of the kernel's, so any wait ends a cycle",
 				     name);
+		if (r->overslept)
+			quality_warn(
+				quality,
+				"watch %s: its thread chose a far longer sleep than usual at its "
+				"loop's own wait, which counts as between cycles; if an interpreter "
+				"made that sleep within one, watch the cycle's function",
+				name);
 		if (r->wakeless)
 			quality_warn(quality,
 				     "watch %s: the records have no wake-ups, so a late one is not "
