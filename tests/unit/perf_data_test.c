@@ -231,6 +231,35 @@ static void repeated_sink_contents_are_a_gap(void **state)
 	assert_chunks(&b, "0:!01/32 0:!01/32 ");
 }
 
+/* Thread 7 starts on CPU 0, another on @cpu, and 7 @again, before the sink is emptied. */
+static bool is_in_doubt(int32_t tid, int cpu, bool again, uint64_t flags)
+{
+	CLEANUP(input_close) struct input *input = NULL;
+	struct perf_builder b = { 0 };
+
+	build_units(&b, flags ? MAGIC_ETE : MAGIC_ETMV4, 2, 0);
+	for (int i = 0; i < 2 + again; i++) {
+		b.cpu = i == 1 ? cpu : 0;
+		b.time_ns++;
+		build_record(&b, PERF_RECORD_ITRACE_START, 0, WORDS(PAIR(7, i == 1 ? tid : 7)),
+			     NULL);
+	}
+	build_aux(&b, 0, 10, 0, 32, flags);
+	add_block(&b, 0, 0, 32);
+	input = opened(&b);
+	assert_int_equal(input->quality.nr_warnings, input->quality.incomplete);
+	return input->quality.incomplete;
+}
+
+static void threads_that_may_have_left_a_sink_to_each_other_rule_out_exact(void **state)
+{
+	assert_true(is_in_doubt(8, 1, true, 0));
+	assert_false(is_in_doubt(7, 1, true, 0));
+	assert_false(is_in_doubt(8, 0, true, 0));
+	assert_false(is_in_doubt(8, 1, false, 0));
+	assert_false(is_in_doubt(8, 1, true, FLAG_RAW));
+}
+
 static void per_thread_ring_follows_its_thread_across_cpus(void **state)
 {
 	CLEANUP(input_close) struct input *input = NULL;
@@ -399,6 +428,7 @@ int main(void)
 		cmocka_unit_test(aux_flags_put_each_gap_before_or_after_the_bytes),
 		cmocka_unit_test(snapshot_mode_yields_every_byte_once),
 		cmocka_unit_test(repeated_sink_contents_are_a_gap),
+		cmocka_unit_test(threads_that_may_have_left_a_sink_to_each_other_rule_out_exact),
 		cmocka_unit_test(per_thread_ring_follows_its_thread_across_cpus),
 		cmocka_unit_test(missing_aux_data_fails_after_the_rest_is_read),
 		cmocka_unit_test(time_conv_record_converts_timestamps),

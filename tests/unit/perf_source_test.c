@@ -13,7 +13,7 @@
 
 #define AUX_SIZE 64
 #define PAGE 4096
-#define NOW 1000
+#define NOW NSEC_PER_SEC
 
 static struct perf_event_kind kind = { .attr.sample_type = PERF_SAMPLE_TIME };
 static struct perf_unit units[2];
@@ -266,6 +266,28 @@ static void a_whole_run_while_the_sink_is_being_emptied_is_a_gap(void **state)
 	expect(0, 400, GAP_SINK_STOP);
 }
 
+/* The thread on CPU 0 exits so long after a whole run on CPU 1. */
+static void exit_after_a_run(uint64_t after_ns, enum gap_cause gap)
+{
+	switch_in(0, 7, 200);
+	switch_in(1, 8, 310);
+	switch_out(1, 320);
+	emit(0, PERF_RECORD_AUX, WORDS(0, 32, 0, 320 + after_ns));
+	deliver(400 + after_ns);
+	expect(32, 320 + after_ns, NO_GAP);
+	expect(0, 400 + after_ns, gap);
+}
+
+static void a_whole_run_just_before_an_exit_empties_the_sink_is_a_gap(void **state)
+{
+	exit_after_a_run(100 * NSEC_PER_USEC, GAP_SINK_STOP);
+}
+
+static void a_whole_run_long_before_an_exit_is_no_gap(void **state)
+{
+	exit_after_a_run(5 * NSEC_PER_MSEC, NO_GAP);
+}
+
 static void a_run_that_ends_before_the_emptier_lets_go_is_a_gap(void **state)
 {
 	switch_in(0, 7, 200);
@@ -395,6 +417,8 @@ int main(void)
 		TEST(a_stop_beside_a_running_thread_is_no_gap),
 		TEST(the_slower_of_two_may_empty_the_sink_after_the_next_start),
 		TEST(a_whole_run_while_the_sink_is_being_emptied_is_a_gap),
+		TEST(a_whole_run_just_before_an_exit_empties_the_sink_is_a_gap),
+		TEST(a_whole_run_long_before_an_exit_is_no_gap),
 		TEST(a_run_that_ends_before_the_emptier_lets_go_is_a_gap),
 		TEST(one_cpu_repeats_the_contents_only_after_another_has_run),
 		TEST(a_thread_that_takes_over_an_event_keeps_the_sink),

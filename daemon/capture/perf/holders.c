@@ -3,6 +3,13 @@
 
 #include "util/util.h"
 
+/*
+ * No record comes before the emptying for a thread that exits.  But it runs with interrupts off, and
+ * these are far more than a flush and a copy take.
+ */
+#define EMPTYING_NS NSEC_PER_MSEC
+#define EMPTYING_NS_PER_BYTE 10
+
 static void add_user(struct sink_holders *holders, int cpu)
 {
 	int32_t tid = holders->cpus[cpu].tid;
@@ -66,13 +73,17 @@ void holders_step(struct sink_holders *holders, enum hold_step step, int cpu, in
 	}
 }
 
-struct sink_doubts holders_emptied(struct sink_holders *holders, int cpu)
+struct sink_doubts holders_emptied(struct sink_holders *holders, int cpu, uint64_t time_ns,
+				   size_t len)
 {
 	bool running = CPU_ISSET(cpu, &holders->running);
+	uint64_t longest_ns = EMPTYING_NS + EMPTYING_NS_PER_BYTE * len;
+	uint64_t began_ns = MAX(holders->cpus[cpu].since_ns,
+				running ? time_ns - MIN(time_ns, longest_ns) : 0);
 	struct sink_doubts doubts = {
 		.reset_ns = CPU_ISSET(cpu, &holders->leaving) ? 0 : holders->unheld_ns,
 		.stale = is_contended(holders),
-		.overtaken = !running && holders->last_run_ns > holders->cpus[cpu].since_ns,
+		.overtaken = holders->last_run_ns > began_ns,
 	};
 
 	/* It was the only holder, and has yet to let go. */

@@ -49,6 +49,7 @@ struct sink_doubts {
 /* These two take what happened in order of time.  @tid is for HOLD_START. */
 void holders_step(struct sink_holders *holders, enum hold_step step, int cpu, int32_t tid,
 		  uint64_t time_ns);
-struct sink_doubts holders_emptied(struct sink_holders *holders, int cpu);
+struct sink_doubts holders_emptied(struct sink_holders *holders, int cpu, uint64_t time_ns,
+				   size_t len);
 
 #endif

@@ -347,7 +347,7 @@ static void deliver_run(struct perf_queue *queue, struct queue_entry *entry, boo
 static void deliver_entry(struct perf_queue *queue, struct queue_entry *entry)
 {
 	struct perf_sink *sink = &queue->sinks[entry->sink];
-	struct sink_doubts doubts;
+	struct sink_doubts doubts = { 0 };
 
 	if (entry->step != HOLD_NONE) {
 		holders_step(&sink->holders, entry->step, entry->unit->stream.cpu, entry->tid,
@@ -364,8 +364,9 @@ static void deliver_entry(struct perf_queue *queue, struct queue_entry *entry)
 	if (!entry->chunk || !entry->chunk->len)
 		return;
 
-	doubts = entry->followed ? holders_emptied(&sink->holders, entry->unit->stream.cpu) :
-				   (struct sink_doubts){ 0 };
+	if (entry->followed)
+		doubts = holders_emptied(&sink->holders, entry->unit->stream.cpu, entry->time_ns,
+					 entry->chunk->len);
 	if (doubts.reset_ns) {
 		add_gap(sink, GAP_SINK_STOP);
 		sink->next.lost_ns += doubts.reset_ns - MIN(sink->end_ns, doubts.reset_ns);

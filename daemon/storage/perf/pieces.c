@@ -70,9 +70,33 @@ static int add_run(struct perf_pieces *all, struct perf_record *record, uint64_t
 	if (run.aux.offset > MAX_OFFSET || run.aux.size > MAX_RUN)
 		return fail(EINVAL, "an AUX record has an impossible offset or size");
 	*APPEND(all->runs, all->nr_runs) = run;
+	all->starts.emptyings += run.aux.size > 0;
 	if (started_ns)
 		*started_ns = 0;
 	return 0;
+}
+
+static void add_start(struct sink_starts *starts, struct perf_record *record)
+{
+	int32_t tid = (int32_t)(fields_u64(&record->body) >> 32);
+
+	if (!starts->count++)
+		starts->first_tid = tid;
+	starts->several_threads |= tid != starts->first_tid;
+	CPU_SET(record->cpu, &starts->cpus);
+}
+
+/* An event for a whole CPU starts only once. */
+bool perf_pieces_may_be_discarded(const struct perf_pieces *all)
+{
+	const struct sink_starts *starts = &all->starts;
+	size_t cpus = CPU_COUNT(&starts->cpus);
+	bool framed = false;
+
+	for (size_t i = 0; i < all->count; i++)
+		framed |= all->pieces[i].bytes.size && !all->pieces[i].unframed;
+	return framed && starts->several_threads && cpus > 1 && starts->count > cpus &&
+	       starts->count >= starts->emptyings + 2;
 }
 
 int perf_pieces_add(struct perf_pieces *all, struct perf_record *record,
@@ -89,8 +113,10 @@ int perf_pieces_add(struct perf_pieces *all, struct perf_record *record,
 		return add_block(all, &record->body, payload);
 	if (record->type == PERF_RECORD_AUX)
 		return add_run(all, record, started_ns);
-	if (record->type == PERF_RECORD_ITRACE_START && started_ns && !*started_ns)
-		*started_ns = record->time_ns;
+	if (record->type == PERF_RECORD_ITRACE_START && started_ns) {
+		*started_ns = *started_ns ?: record->time_ns;
+		add_start(&all->starts, record);
+	}
 	return 0;
 }
 

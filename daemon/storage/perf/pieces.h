@@ -6,6 +6,8 @@
 #ifndef CSMON_STORAGE_PERF_PIECES_H
 #define CSMON_STORAGE_PERF_PIECES_H
 
+#include <sched.h>
+
 #include "storage/perf/file.h"
 
 /* Bytes of trace that lie together in the file; with none, a gap. */
@@ -29,6 +31,12 @@ struct perf_pieces {
 	struct aux_run *runs;
 	size_t nr_runs;
 	uint64_t *started_ns; /* by CPU */
+	struct sink_starts {
+		cpu_set_t cpus;
+		size_t count, emptyings;
+		int32_t first_tid;
+		bool several_threads;
+	} starts;
 
 	/* The result, in order of time, with every byte once. */
 	struct piece *pieces;
@@ -41,6 +49,11 @@ int perf_pieces_add(struct perf_pieces *pieces, struct perf_record *record,
 		    const struct perf_section *payload);
 /* Makes the result.  Without @timed, the order is the file's. */
 int perf_pieces_match(struct perf_pieces *pieces, int fd, bool timed);
+/*
+ * Whether two threads can have left a shared sink to each other.  Linux then discards its contents
+ * at the next start, with no record.
+ */
+bool perf_pieces_may_be_discarded(const struct perf_pieces *pieces);
 void perf_pieces_clear(struct perf_pieces *pieces);
 
 #endif

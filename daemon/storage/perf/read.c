@@ -461,6 +461,11 @@ static int scan_file(struct scan *scan, const char *kcore)
 		quality_warn(&input->quality,
 			     "perf lost records of mappings, threads or trace; record with a "
 			     "larger -m");
+	if (perf_pieces_may_be_discarded(&reader->pieces))
+		quality_incomplete(
+			&input->quality,
+			"threads on several CPUs shared a sink, where Linux can discard "
+			"trace with no record; pin them to one CPU, or use csmonctl record");
 	reader->strobe_divisor = perf_strobe_divisor(&attr, &input->quality);
 	drop_repeats(input, reader);
 	return rewind_reader(input);
