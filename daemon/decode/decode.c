@@ -65,12 +65,20 @@ int decoder_new(const struct trace_config *config, struct addr_spaces *spaces,
 	return 0;
 }
 
-static void give_notices(struct decoder *decoder, unsigned int notices)
+static void give_notices(struct decoder *decoder, const struct walk *walk)
 {
-	for (notices &= ~decoder->notices; notices; notices &= notices - 1) {
-		decoder->notices |= notices & -notices;
-		if (decoder->setting.options.quality)
-			notice_give(__builtin_ctz(notices), decoder->setting.options.quality);
+	struct quality *quality = decoder->setting.options.quality;
+	struct thread_info thread;
+
+	if (!quality)
+		return;
+	for (unsigned int fresh = walk->notices & ~decoder->notices; fresh; fresh &= fresh - 1)
+		notice_give(__builtin_ctz(fresh), quality);
+	decoder->notices |= walk->notices;
+	if (walk->unverified_tid) {
+		addr_spaces_thread(decoder->setting.spaces, walk->unverified_tid,
+				   walk->chunk->end_ns, &thread);
+		notice_unverified(thread.process_comm, quality);
 	}
 }
 
@@ -133,7 +141,7 @@ void decoder_finish_walks(struct decoder *decoder)
 	for (size_t i = 0; i < count; i++) {
 		stream_count(&walks[i], &decoder->totals);
 		python_threads_take(&decoder->python, walks[i].stream->number, &walks[i].python);
-		give_notices(decoder, walks[i].notices);
+		give_notices(decoder, &walks[i]);
 		walked += walks[i].at - walks[i].from;
 		if (i + 1 == count || walks[i + 1].stream != walks[i].stream) {
 			stream_advance(&walks[i], walked, &decoder->totals);
@@ -181,7 +189,7 @@ static void end_stream(struct decoder *decoder, struct sink_state *sink, struct 
 	walk_flush(&walk);
 	stream_count(&walk, totals);
 	python_threads_take(&decoder->python, stream->number, &walk.python);
-	give_notices(decoder, walk.notices);
+	give_notices(decoder, &walk);
 	stream->cursor = walk.cursor;
 
 	rest = stream_drop(stream);

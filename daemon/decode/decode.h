@@ -62,6 +62,7 @@ struct decode_totals {
 	struct stream_counts *streams; /* one for each stream of the config */
 	/* Timestamps seen, and how many of them chunk_time() rejected. */
 	uint64_t timestamps, stray_timestamps;
+	uint64_t unverified; /* as in struct totals */
 	uint64_t read_bytes; /* of the sinks */
 	/* Processor time of all threads, in reading and deformatting, and in the rest. */
 	uint64_t split_cpu_ns, decode_cpu_ns;

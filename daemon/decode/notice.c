@@ -54,6 +54,15 @@ void notice_give(enum notice notice, struct quality *quality)
 			   have >> 16, have >> 8 & 0xff, have & 0xff);
 }
 
+void notice_unverified(const char *comm, struct quality *quality)
+{
+	if (quality->nr_warnings < MAX_PATCH_WARNINGS)
+		quality_warn(quality,
+			     "%s ran JIT code in writable memory, which is taken to be unchanged "
+			     "between two readings that agree; a jitdump gives exact counts",
+			     comm);
+}
+
 void notice_never_synced(const uint64_t *ids, struct quality *quality)
 {
 	CLEANUP(free) char *text = trace_ids_text(ids);

@@ -29,6 +29,8 @@ enum notice {
 bool notice_applies(enum notice notice);
 /* Adds the warning.  Those of the last group also make the result incomplete. */
 void notice_give(enum notice notice, struct quality *quality);
+/* For a process whose JIT code is known only from readings of writable memory. */
+void notice_unverified(const char *comm, struct quality *quality);
 /* For the streams with these trace @ids, if there are any. */
 void notice_never_synced(const uint64_t *ids, struct quality *quality);
 

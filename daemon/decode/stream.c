@@ -120,6 +120,7 @@ void stream_count(const struct walk *walk, struct decode_totals *totals)
 	totals->bytes.skipped += from->skipped_bytes;
 	totals->gaps[GAP_OVERFLOW] += walk->overflows;
 	totals->gaps[GAP_BAD_TRACE] += walk->bad_gaps;
+	totals->unverified += !!walk->unverified_tid;
 	totals->timestamps += walk->timestamps;
 	totals->stray_timestamps += walk->stray_timestamps;
 	if (from->instructions) {

@@ -219,6 +219,8 @@ const struct window *walk_find_window(struct walk *walk, uint64_t address)
 		walk->needs_time = lookup == LOOKUP_AMBIGUOUS && !is_final;
 		return NULL;
 	}
+	if (mapping.unverified && !walk->unselected)
+		walk->unverified_tid = exec.tid;
 	if (walk->unselected)
 		mapping.group = GROUP_UNSELECTED;
 	else if (mapping.python && walk->setting->options.python)

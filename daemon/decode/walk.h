@@ -177,6 +177,7 @@ struct walk {
 	uint64_t unsynced;
 	uint64_t overflows, bad_gaps;
 	uint64_t timestamps, stray_timestamps;
+	int32_t unverified_tid; /* one that ran code with mapping.unverified, or 0 */
 	unsigned int notices; /* a bit for each enum notice */
 	struct python_walk python;
 };

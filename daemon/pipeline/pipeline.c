@@ -447,6 +447,7 @@ static struct totals read_totals(const struct pipeline *pipeline)
 		.lost_ns = pipeline->lost_ns,
 		.strobed = pipeline->strobed,
 		.untraced = pipeline->untraced,
+		.unverified = decoded->unverified,
 		.timestamps = decoded->timestamps,
 		.stray_timestamps = decoded->stray_timestamps,
 	};

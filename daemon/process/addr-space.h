@@ -43,6 +43,7 @@ struct mapping {
 	/* Code is counted apart for each group: 0, or the pid given to addr_spaces_set_focus(). */
 	int32_t group;
 	bool python; /* from a lookup: its process has CPython's trampolines */
+	bool unverified; /* from a lookup: JIT code that may have been changed, and changed back */
 	int32_t tid; /* if not 0, this thread of the process made it, in a system call; not from a lookup */
 };
 

@@ -120,7 +120,7 @@ bool quality_exact_in(const struct quality *quality, const struct totals *part)
 	if (!part->instructions && !part->messages)
 		return false;
 	return !totals_lost_trace(part) && !part->strobed && !part->missing_image &&
-	       !part->untraced && !quality->incomplete && !quality->whole_pid;
+	       !part->untraced && !part->unverified && !quality->incomplete && !quality->whole_pid;
 }
 
 bool quality_exact(const struct quality *quality)

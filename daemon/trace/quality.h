@@ -16,6 +16,8 @@ struct totals {
 	uint64_t strobed; /* those of @instructions that come from strobed threads */
 	uint64_t missing_image; /* how often the trace led to code with no image */
 	uint64_t untraced; /* records of a thread that was asked for, and ran with no trace */
+	uint64_t
+		unverified; /* not 0 if JIT code was counted that can change between its readings */
 	struct byte_counts bytes;
 	uint64_t unsearched; /* bytes that the budget skipped with no search for watched threads */
 	uint64_t ownerless; /* those and dropped ones, where no scheduling record says who ran */

@@ -40,6 +40,7 @@ guest() {
 	await pgrep -x jitter
 	pid=$(pgrep -x jitter)
 	await counts "$pid"
+	cp /run/csmon/stats.json .
 	step snapshot csmonctl snapshot -o service
 	kill -KILL "$pid"
 	ls service > files
@@ -106,6 +107,19 @@ setup_file() {
 	report "$SHARE/service"
 	holds 'calls("hot") > 0 and calls("cool") > 0'
 	grep -q '^jit-0.bin@u1000$' "$SHARE/files"
+}
+
+@test "code that is known only from readings of writable memory rules out exact" {
+	local warned='any(.warnings[]; contains("jitter ran JIT code in writable memory"))'
+
+	for JSON in "$SHARE/stats.json" "$SHARE/service"; do
+		[ -f "$JSON" ] || report "$JSON"
+		holds "$warned"' and ((.windows["1s"] // .).exact | not)'
+	done
+	for name in dump map; do
+		report "$SHARE/$name"
+		holds "$warned | not"
+	done
 }
 
 @test "a snapshot without its private JIT code says so" {

@@ -52,6 +52,7 @@ struct jit_code {
 	/* These are atomic. */
 	struct lifetime life; /* from an exec or fork to the next exec or the exit */
 	bool python; /* it has CPython's trampolines */
+	bool writable; /* some that was read from memory can change between two readings */
 	uint64_t forget_ns; /* no trace from before this is left */
 	unsigned int refs, nr_copies; /* the second counts references from copied address spaces */
 

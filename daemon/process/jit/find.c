@@ -163,6 +163,7 @@ struct question {
 	uint64_t address;
 	bool may_fetch;
 	struct region answer; /* its image is lent, or NULL */
+	bool is_declared;
 };
 
 /* Puts what @layer has, if anything, in the place of the answer so far. */
@@ -210,6 +211,7 @@ static enum lookup ask(struct question *q)
 		return give_up(q, JIT_CHANGED);
 	if (consult(q, page, JIT_DECLARED) == LOOKUP_AMBIGUOUS)
 		return LOOKUP_AMBIGUOUS;
+	q->is_declared = has_code(q);
 	if (!has_code(q) && source && !page->observed) {
 		page->observed = true;
 		if (!source->fetch(q->code, page, until_ns))
@@ -261,6 +263,8 @@ enum lookup jit_code_find(struct jit_code *code, const struct exec_context *exec
 		mapping->image = image_get(answer->image);
 		if (image_is_jit(answer->image))
 			mapping->offset = offset_of(answer, mapping->start);
+		mapping->unverified = has_code(&q) && !q.is_declared &&
+				      __atomic_load_n(&code->writable, __ATOMIC_RELAXED);
 	}
 	pthread_mutex_unlock(&code->lock);
 	if (lookup != LOOKUP_FOUND || answer->image)

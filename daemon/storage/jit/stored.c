@@ -61,6 +61,8 @@ int stored_jit_write(struct snapshot_writer *writer, const struct process *proce
 		err = write_code(writer, code, entry);
 		if (__atomic_load_n(&code->python, __ATOMIC_RELAXED))
 			json_object_set_new(entry, "python", json_true());
+		if (__atomic_load_n(&code->writable, __ATOMIC_RELAXED))
+			json_object_set_new(entry, "writable", json_true());
 		if (!json_object_size(entry))
 			continue;
 		json_set_count(entry, "from_ns", code->life.from_ns);
@@ -102,6 +104,7 @@ static void read_code(struct snapshot_reader *reader, json_t *entry, struct proc
 	jit_code_init(code, NULL, json_integer_value(json_object_get(entry, "from_ns")));
 	code->life.until_ns = until ? (uint64_t)json_integer_value(until) : TIME_NEVER;
 	code->python = json_is_true(json_object_get(entry, "python"));
+	code->writable = json_is_true(json_object_get(entry, "writable"));
 	err = private ? read_pack(reader, private, code) : 0;
 	if (err == -ENOKEY)
 		quality_warn(
