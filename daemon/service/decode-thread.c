@@ -153,7 +153,7 @@ static void serve(struct decode_thread *t, struct request *request)
 static uint64_t work(struct decode_thread *t, uint64_t rested_ns)
 {
 	CLEANUP(record_put) struct record record = { 0 };
-	bool backpressure = t->worker.pace == PACE_BACKPRESSURE, popped = false;
+	bool backpressure = t->worker.pace == PACE_BACKPRESSURE, popped = false, awaited;
 	struct request *request;
 	uint64_t arrived_ns = 0, waiting, rest_ns;
 
@@ -162,6 +162,8 @@ static uint64_t work(struct decode_thread *t, uint64_t rested_ns)
 	if (!request && has_work(t, rested_ns))
 		popped = backlog_pop(&t->backlog, &record, &arrived_ns);
 	waiting = t->backlog.bytes;
+	/* The main thread may be waiting for a request, so only a replay rests before one. */
+	awaited = t->requests && !backpressure;
 	if (popped && backpressure && waiting < BACKPRESSURE_BYTES)
 		eventfd_write(t->event, 1);
 	pthread_mutex_unlock(&t->lock);
@@ -171,7 +173,7 @@ static uint64_t work(struct decode_thread *t, uint64_t rested_ns)
 	if (!popped)
 		return rested_ns;
 	worker_feed(&t->worker, &record, arrived_ns, waiting);
-	rest_ns = worker_rest_ns(&t->worker, arrived_ns, waiting);
+	rest_ns = awaited ? 0 : worker_rest_ns(&t->worker, arrived_ns, waiting);
 	return rest_ns ? now_ns() + rest_ns : 0;
 }
 
