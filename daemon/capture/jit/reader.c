@@ -250,7 +250,8 @@ static bool read_page(struct jit_reader *reader, const struct ancestry *line, st
 		declared_check(page, &reading, state->unchecked ? 0 : agreed_ns);
 	if (page->observed)
 		observe(reader, line, page, &reading);
-	if (page->observed && reading.outcome == READ_DONE && reader->area.may_change)
+	if (page->observed && reading.outcome == READ_DONE && state->may_change &&
+	    reader->area.may_change)
 		__atomic_store_n(&reader->code.writable, true, __ATOMIC_RELAXED);
 	page->known_ns = is_done ? MIN(page->known_ns, reading.time_ns) : 0;
 	return is_done;

@@ -84,8 +84,8 @@ static bool is_exact(const struct watch_output *output, const struct quality *qu
 {
 	const struct totals *all = &quality->totals;
 	const struct totals own = { all->instructions, .strobed = watch->strobed,
-				    .missing_image = all->missing_image,
-				    .untraced = all->untraced };
+				    .missing_image = all->missing_image, .untraced = all->untraced,
+				    .unverified = all->unverified };
 
 	/* It decodes no trace, so it is exact if its scheduling records were whole. */
 	if (watch->options.thread)
