@@ -267,7 +267,7 @@ struct csmon_death {
 /* ---- Patched code ---- */
 
 /*
- * This reports changes to code that processes have mapped privately from files.  It needs
+ * This reports changes to code that processes have mapped privately.  It needs
  * CAP_SYS_ADMIN, CAP_SYS_PTRACE and the initial PID namespace, but no capture.
  *
  * read() never waits.  It yields a struct csmon_patch_state and the whole queue, and fails with

@@ -116,7 +116,7 @@ static int probe_write(struct kprobe *probe, struct pt_regs *regs)
 {
 	const struct vm_area_struct *vma = (void *)regs->regs[0];
 
-	if (vma->vm_ops && !(vma->vm_flags & (VM_WRITE | VM_SHARED)))
+	if ((vma->vm_ops || vma->vm_flags & VM_EXEC) && !(vma->vm_flags & (VM_WRITE | VM_SHARED)))
 		report_write(vma->vm_mm, regs->regs[2], (void *)regs->regs[4], regs->regs[5]);
 	return 0;
 }

@@ -11,6 +11,8 @@
  *   mem SECONDS  the same through /proc/self/mem, and then lives on for so long
  *   undo         the same, and after half of the calls puts the branch back
  *   seek, vector as mem, with write() and with pwritev()
+ *   uring        as mem, through io_uring
+ *   jit          calls four instructions in no file instead, and then makes the first a return
  *   data         writes only to its data, through /proc/self/mem
  *   poke         is traced by a parent that points the branch at new_step(), and detaches
  *   same SECONDS writes the branch as it is, through /proc/self/mem
@@ -26,6 +28,7 @@
  */
 #include <dlfcn.h>
 #include <fcntl.h>
+#include <linux/io_uring.h>
 #include <signal.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -33,6 +36,7 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/ptrace.h>
+#include <sys/syscall.h>
 #include <sys/uio.h>
 #include <sys/wait.h>
 #include <ucontext.h>
@@ -43,6 +47,8 @@
 
 #define A64_B 0x14000000
 #define A64_BRK 0xd4200000
+#define A64_NOP 0xd503201f
+#define A64_RET 0xd65f03c0
 
 extern char __executable_start[], etext[]; /* NOLINT(bugprone-reserved-identifier) */
 void old_step(void);
@@ -111,11 +117,55 @@ static void patch(int protection, char *from, char *to)
 	check(from && mprotect(from, to - from, PROT_READ | PROT_EXEC), "mprotect");
 }
 
-static void write_memory(uint32_t word)
+static void write_word(void (*function)(void), uint32_t word)
 {
 	int fd = open("/proc/self/mem", O_WRONLY);
 
-	check(pwrite(fd, &word, sizeof(word), (off_t)(uintptr_t)step) != sizeof(word), "pwrite");
+	check(pwrite(fd, &word, sizeof(word), (off_t)(uintptr_t)function) != sizeof(word),
+	      "pwrite");
+}
+
+static void write_memory(uint32_t word)
+{
+	write_word(step, word);
+}
+
+static void write_through_ring(uint32_t word)
+{
+	struct io_uring_params params = { 0 };
+	int ring = (int)syscall(SYS_io_uring_setup, 1, &params);
+	char *queue = mmap(NULL, 4096, PROT_WRITE, MAP_SHARED, ring, IORING_OFF_SQ_RING);
+	struct io_uring_sqe *entry = mmap(NULL, 4096, PROT_WRITE, MAP_SHARED, ring,
+					  IORING_OFF_SQES);
+
+	check(queue == MAP_FAILED || entry == MAP_FAILED, "io_uring_setup");
+	*entry = (struct io_uring_sqe){ .opcode = IORING_OP_WRITE,
+					.fd = open("/proc/self/mem", O_WRONLY),
+					.off = (uintptr_t)step,
+					.addr = (uintptr_t)&word,
+					.len = sizeof(word) };
+	__atomic_store_n((uint32_t *)(queue + params.sq_off.tail), 1, __ATOMIC_RELEASE);
+	check(syscall(SYS_io_uring_enter, ring, 1, 1, IORING_ENTER_GETEVENTS, NULL, 0) != 1,
+	      "io_uring_enter");
+}
+
+/* It waits for each version to be read. */
+static int patch_jit_code(void)
+{
+	static const uint32_t words[] = { A64_NOP, A64_NOP, A64_NOP, A64_RET };
+	char *code = mmap(NULL, 4096, PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	void (*function)(void) = (void (*)(void))code;
+
+	memcpy(code, words, sizeof(words));
+	check(mprotect(code, 4096, PROT_READ | PROT_EXEC), "mprotect");
+	for (int i = 0; i < BEFORE + AFTER; i++) {
+		if (i == BEFORE) {
+			sleep(2);
+			write_word(function, A64_RET);
+		}
+		function();
+	}
+	return (int)sleep(2);
 }
 
 static void write_otherwise(const char *how)
@@ -195,6 +245,8 @@ int main(int argc, char **argv)
 		return use_library(argv[2], argv[3], !strcmp(how, "close"), argv[4]);
 	if (!strcmp(how, "offset"))
 		return printf("%#tx\n", (char *)old_step - __executable_start) < 0;
+	if (!strcmp(how, "jit"))
+		return patch_jit_code();
 	for (int i = 0; i < BEFORE; i++)
 		step();
 	if (!strcmp(how, "rwx"))
@@ -209,6 +261,8 @@ int main(int argc, char **argv)
 		write_memory(branch_to(*how == 's' ? old_step : new_step));
 	else if (!strcmp(how, "seek") || !strcmp(how, "vector") || !strcmp(how, "data"))
 		write_otherwise(how);
+	else if (!strcmp(how, "uring"))
+		write_through_ring(branch_to(new_step));
 	else if (!strcmp(how, "break") || !strcmp(how, "poke"))
 		start_debugger(*how == 'p');
 	else if (!strcmp(how, "brk"))

@@ -31,13 +31,14 @@ is_copied() {
 patch_code() {
 	local how events=/sys/kernel/tracing
 
-	for how in none rwx wx text break brk mem undo poke same; do
+	for how in none rwx wx text break brk mem undo poke uring same jit; do
 		step "$how" csmonctl record -o "$how" -- patcher "$how"
 	done
 	# With kernel trace the module has no kprobes, as on a Jetson.
 	step unprobed csmonctl record --levels both -o unprobed -- bash -c \
 		'for how in mem undo poke seek vector data; do patcher $how; done
 		unshare --pid --fork --mount-proc patcher mem'
+	step unprobed-jit csmonctl record --levels both -o unprobed-jit -- patcher jit
 	step watch-undo csmonctl watch --json --function new_step --over 10s -- patcher undo
 	mountpoint -q "$events" || mount -t tracefs none "$events"
 	echo "p:step $(command -v patcher):$(patcher offset)" > "$events/uprobe_events"
@@ -175,7 +176,7 @@ is_flagged() {
 }
 
 @test "a write through /proc or ptrace() is counted exactly, in a process that ends at once" {
-	for how in mem poke; do
+	for how in mem poke uring; do
 		report_of "$how"
 		jq -e .exact <<< "$json"
 		[ "$(calls old_step)" = 1000 ]
@@ -198,6 +199,14 @@ is_flagged() {
 	jq -e '[.unattributed[] | select(.comm == "patcher" and (.reason | test("was patched"))).pid] |
 		unique | length == 6' <<< "$json"
 	[ "$(calls old_step)" = $((6 * 1000 + 4000)) ]
+}
+
+@test "a write through /proc to JIT code is followed, with kprobes and without" {
+	for how in jit unprobed-jit; do
+		report_of "$how"
+		jq -e '[.functions[] | select(.object == "[jit]").instructions] | add == 4 * 1000 + 3000' \
+			<<< "$json"
+	done
 }
 
 @test "a debugger's breakpoint is flagged" {

@@ -269,6 +269,14 @@ void jit_follower_note(struct jit_follower *follower, const struct record *recor
 	}
 }
 
+void jit_follower_note_write(struct jit_follower *follower, const struct record *write)
+{
+	struct followed *f = find(follower, write->pid);
+
+	if (f)
+		reader_note_mapping(f->reader, write);
+}
+
 void jit_follower_advance(struct jit_follower *follower, uint64_t time_ns)
 {
 	struct jit_shared *shared = follower->shared;

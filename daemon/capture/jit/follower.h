@@ -21,6 +21,8 @@ int jit_follower_fd(const struct jit_follower *follower);
 /* For each record, once it has been applied.  @image is that of a RECORD_MMAP. */
 void jit_follower_note(struct jit_follower *follower, const struct record *record,
 		       const struct image *image);
+/* Code that may not be writable has been written to, through ptrace() or /proc/PID/mem. */
+void jit_follower_note_write(struct jit_follower *follower, const struct record *write);
 /* All records from before @time_ns have been noted. */
 void jit_follower_advance(struct jit_follower *follower, uint64_t time_ns);
 /* Gives the readers a moment to get to the ends of their files, when a capture is over. */

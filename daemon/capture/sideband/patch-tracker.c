@@ -3,6 +3,7 @@
 
 #include <string.h>
 
+#include "process/jit/code.h"
 #include "capture/sideband/memory-writes.h"
 #include "capture/sideband/patch-queue.h"
 #include "capture/sideband/patched.h"
@@ -26,6 +27,8 @@ struct patch_tracker {
 	struct patched patched;
 	struct patch_queue queue;
 	struct memory_writes *writes; /* may be NULL */
+	record_handler on_jit_write;
+	void *context;
 	struct tracked *by_pid;
 	uint64_t lost_ns; /* side-band was last lost, and with it all patches */
 
@@ -125,7 +128,29 @@ static void set_bytes(struct patch_tracker *tracker, struct tracked *tracked,
 	}
 }
 
-/* The @len bytes lie within one IMAGE_PAGE. */
+static bool may_hold_jit(void *unused, const struct image *image)
+{
+	return image_may_hold_jit(image);
+}
+
+static void pass_on_jit_write(struct patch_tracker *tracker, const struct csmon_patch *patch,
+			      uint64_t end)
+{
+	const struct record write = { .pid = patch->pid,
+				      .tid = patch->tid,
+				      .time_ns = patch->time_ns,
+				      .start = patch->address - patch->address % IMAGE_PAGE,
+				      .end = end };
+	size_t count;
+
+	free(visible_parts(addr_spaces_process(tracker->patched.spaces, write.pid),
+			   &(struct part_query){ write.start, end, TIME_NEVER, may_hold_jit },
+			   &count));
+	if (count)
+		tracker->on_jit_write(tracker->context, &write);
+}
+
+/* The bytes lie within one IMAGE_PAGE. */
 static void take_write(struct patch_tracker *tracker, struct tracked *tracked,
 		       const struct csmon_patch *patch, const uint8_t *bytes)
 {
@@ -135,8 +160,10 @@ static void take_write(struct patch_tracker *tracker, struct tracked *tracked,
 	uint8_t code[IMAGE_PAGE];
 
 	if (!patched_span(&tracker->patched, tracked->pid, start,
-			  roundup(patch->address + patch->size, WORD), &span))
+			  roundup(patch->address + patch->size, WORD), &span)) {
+		pass_on_jit_write(tracker, patch, patch->address + patch->size);
 		return;
+	}
 	if (span.unknown) {
 		tracked->changed = change;
 		return;
@@ -173,6 +200,7 @@ static void take_poke(struct patch_tracker *tracker, struct tracked *tracked,
 			    (struct code_change){ patch->time_ns, patch->tid },
 			    parts[i].life.from_ns);
 	}
+	pass_on_jit_write(tracker, patch, query.end);
 }
 
 /* A page that has been read-only since ->changed, or that was never writable. */
@@ -526,12 +554,15 @@ void patch_tracker_prune(struct patch_tracker *tracker)
 	patched_prune(&tracker->patched);
 }
 
-struct patch_tracker *patch_tracker_new(struct revision *revision, bool few_processes)
+struct patch_tracker *patch_tracker_new(struct revision *revision, bool few_processes,
+					record_handler on_jit_write, void *context)
 {
 	struct patch_tracker *tracker = xcalloc(1, sizeof(*tracker));
 
 	tracker->revision = revision;
 	tracker->patched.spaces = revision->spaces;
+	tracker->on_jit_write = on_jit_write;
+	tracker->context = context;
 	if (!patch_queue_open(&tracker->queue) && few_processes)
 		tracker->writes = memory_writes_new();
 	return tracker;

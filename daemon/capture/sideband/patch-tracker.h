@@ -14,8 +14,12 @@
 
 struct patch_tracker;
 
-/* Borrows @revision.  With @few_processes and no module, it watches each one's /proc/PID/mem. */
-struct patch_tracker *patch_tracker_new(struct revision *revision, bool few_processes);
+/*
+ * Borrows @revision.  With @few_processes and no module, it watches each one's /proc/PID/mem.
+ * @on_jit_write gets each write that the module reports to JIT code, as a mapping with no file.
+ */
+struct patch_tracker *patch_tracker_new(struct revision *revision, bool few_processes,
+					record_handler on_jit_write, void *context);
 void patch_tracker_free(struct patch_tracker *tracker);
 
 /* Applies the module's reports up to @time_ns.  Call it before each record. */

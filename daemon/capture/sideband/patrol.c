@@ -318,7 +318,8 @@ int patrol_start(const struct patrol_options *options, struct patrol **patrol)
 
 	made->options = *options;
 	made->revision.spaces = options->spaces;
-	made->tracker = patch_tracker_new(&made->revision, options->recording);
+	made->tracker = patch_tracker_new(&made->revision, options->recording,
+					  options->on_jit_write, options->context);
 	made->overwritten = overwritten_new(&made->revision, options->remap, options->context);
 	made->drained_ns = now_ns();
 	made->timer = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK);

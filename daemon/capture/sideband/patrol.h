@@ -16,6 +16,7 @@ struct patrol_options {
 	bool recording; /* of one command, so that it can afford to look more often */
 	/* Applies a RECORD_MMAP for a file that has new contents. */
 	record_handler remap;
+	record_handler on_jit_write; /* as for patch_tracker_new() */
 	void *context;
 	int epoll; /* gets the descriptors that say when there is work, with true for their data */
 };

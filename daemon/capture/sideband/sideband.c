@@ -72,6 +72,11 @@ static void remap(void *sideband, const struct record *mmap)
 	emit(sideband, mmap);
 }
 
+static void on_jit_write(void *context, const struct record *write)
+{
+	jit_follower_note_write(((struct sideband *)context)->jit, write);
+}
+
 static int add_thread(void *context, int32_t tid)
 {
 	struct scan *scan = context;
@@ -232,8 +237,8 @@ static int open_ring(struct sideband *sideband, int index)
 
 static int start_patrol(struct sideband *sideband)
 {
-	const struct patrol_options options = { sideband->spaces, sideband->root, remap, sideband,
-						sideband->epoll };
+	const struct patrol_options options = { sideband->spaces, sideband->root, remap,
+						on_jit_write,	  sideband,	  sideband->epoll };
 	int err = patrol_start(&options, &sideband->patrol);
 
 	sideband->writable = writable_new(sideband->spaces, sideband_patch_tracker(sideband));
