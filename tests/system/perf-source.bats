@@ -127,7 +127,9 @@ guest() {
 		dd if=/dev/zero of=/dev/null bs=64M count=2
 	step outside taskset -c 0-3 csmonctl record -o /share/outside --range step1 -- churn 1 8 60000
 	record kernel --levels both -- branches-static 3000
-	record small --ring 256K -- branches-static 500000
+	# With its reader stopped, the ring is too small however fast the host is.
+	record small --ring 256K -- sh -c \
+		'kill -STOP $PPID; branches-static 400000; kill -CONT $PPID; branches-static 100000'
 	step cycles-watch csmonctl watch --state-dir /share/cycles-watch --thread motor --over 400ms \
 		--json -- periodic timer 600 block late
 	step ticks csmonctl watch --thread waits --json -- sh -c 'taskset -c 1 waits 3000 ticks >&2'
@@ -248,7 +250,7 @@ says() {
 
 @test "a ring that is too small gives gaps, and tracing goes on to the end" {
 	on_all shows small '(.exact | not) and .gaps.wrap + .gaps.ring_full + .gaps.sink_stop > 0'
-	on_all shows small '.bytes.captured > 262144 and calls("every") <= 500000'
+	on_all shows small '.bytes.captured > 262144 and calls("every") < 500000'
 }
 
 @test "the perf source refuses unsupported combinations of settings by name" {
