@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <systemd/sd-daemon.h>
 
+#include "util/heap.h"
 #include "util/log.h"
 #include "util/parse.h"
 #include "util/program.h"
@@ -101,6 +102,7 @@ int main(int argc, char **argv)
 
 	abort_when_out_of_memory = true;
 	program_setup();
+	heap_avoid_huge_pages();
 	if (parse_options(argc, argv, &options)) {
 		log_error("%s; see `csmond --help`", failure());
 		status = EXIT_USAGE;

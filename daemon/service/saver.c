@@ -2,13 +2,13 @@
 #include "service/saver.h"
 
 #include <inttypes.h>
-#include <malloc.h>
 #include <pthread.h>
 #include <sys/socket.h>
 #include <time.h>
 #include <unistd.h>
 
 #include "util/file.h"
+#include "util/heap.h"
 #include "util/log.h"
 #include "util/thread.h"
 #include "output/explain/explain.h"
@@ -171,8 +171,10 @@ static void save(void *context)
 	const char *detail = queued->trigger.detail;
 	struct saver *saver = queued->saver;
 	CLEANUP(free) char *path = NULL, *cause = NULL;
-	int err = write_slice(queued, &path);
+	int err;
 
+	heap_begin_trimming();
+	err = write_slice(queued, &path);
 	if (!err && path)
 		cause = explain(queued, path);
 	job->cause = cause;
@@ -189,8 +191,7 @@ static void save(void *context)
 	if (job->client >= 0)
 		reply(job->client, err, path);
 	trigger_clear(&queued->trigger);
-	/* Pieces are small, and their memory would stay with the allocator. */
-	malloc_trim(0);
+	heap_end_trimming();
 }
 
 static void find_clock(void *clock)

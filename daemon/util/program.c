@@ -3,8 +3,9 @@
 
 #include <grp.h>
 #include <jansson.h>
-#include <malloc.h>
 #include <sys/resource.h>
+
+#include "util/heap.h"
 
 static struct rlimit inherited_files;
 
@@ -31,9 +32,7 @@ void program_setup(void)
 	if (!getrlimit(RLIMIT_NOFILE, &inherited_files))
 		setrlimit(RLIMIT_NOFILE,
 			  &(struct rlimit){ inherited_files.rlim_max, inherited_files.rlim_max });
-	/* Faulting in fresh pages for each chunk would cost more than copying it. */
-	mallopt(M_MMAP_THRESHOLD, 16 * MIB);
-	mallopt(M_TRIM_THRESHOLD, 32 * MIB);
+	heap_setup();
 }
 
 void program_restore(void)

@@ -18,6 +18,7 @@ guest() {
 	step snapshot csmonctl snapshot
 	sleep 2
 	memory
+	cat "/proc/$(pgrep -x csmond)/status" > status
 	cp -r /var/lib/csmon/snapshots/* saved
 	systemctl stop csmond
 	step record csmonctl record -o recorded -- mapper forks 400 13000
@@ -36,6 +37,8 @@ setup_file() {
 	JSON=$SHARE/memory.json
 	sed 's/^/# /' "$JSON" >&3
 	holds --slurp '.[1].peak_kb < 195000 and .[1].kb < .[0].kb + 10000'
+	# khugepaged would fill it in again within seconds.
+	grep -E '^THP_enabled:\s0' "$SHARE/status"
 }
 
 @test "its snapshot opens, with the code of the children" {
