@@ -25,7 +25,8 @@ guest() {
 	step pinned taskset -c 1 perf record -o pinned.data -e cs_etm//u --per-thread "${program[@]}"
 	record moved --per-thread taskset -c 0 taskset -c 1 "${program[@]}"
 	record cpu "${program[@]}"
-	record family sh -c "taskset -c 1 ${program[*]}; taskset -c 2 branches-static 6000"
+	# One CPU at a time: Linux can discard an ETR's contents when two of them start or stop together.
+	record family taskset -c 1 sh -c "${program[*]}; exec taskset -c 2 branches-static 6000"
 	record compressed -z "${program[@]}"
 	record small -m ,128K --per-thread branches-static 300000
 	perf record -o - -e cs_etm//u "${program[@]}" > pipe.data
