@@ -17,6 +17,7 @@ static void add_streams(struct decoder *decoder, const struct trace_config *conf
 	decoder->sinks = xcalloc(config->nr_sinks, sizeof(*decoder->sinks));
 	for (size_t i = 0; i < config->nr_sinks; i++) {
 		memcpy(decoder->sinks[i].name, config->sinks[i].name, SINK_NAME_SIZE);
+		decoder->sinks[i].may_discard = config->sinks[i].may_discard;
 		frames_init(&decoder->sinks[i].frames, config->sinks[i].framing);
 		frames_ignore(&decoder->sinks[i].frames, &config->sinks[i]);
 	}

@@ -61,6 +61,8 @@ enum isa { ISA_A64, ISA_A32, ISA_T32 };
 #define GAP_UNEXPLAINED (GAP_CAUSES + 1)
 /* It skipped trace in which no watched thread ran. */
 #define GAP_UNWATCHED (GAP_CAUSES + 2)
+/* A trace unit was stopped and lost nothing.  The event for that is an EVENT_TRACE_ON. */
+#define GAP_LOSSLESS (GAP_CAUSES + 3)
 
 static inline bool gap_is_skip(unsigned int cause)
 {

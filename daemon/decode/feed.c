@@ -17,7 +17,7 @@ static void announce_gap(struct decoder *decoder, const struct sink_state *sink,
 	struct event event = { .kind = EVENT_GAP, .cause = cause };
 
 	for (size_t i = 0; i < sink->nr_streams && options->on_events; i++)
-		if (cursor_synced(&sink->streams[i]->cursor))
+		if (cursor_unbroken(&sink->streams[i]->cursor))
 			options->on_events(options->context, sink->streams[i]->number, &event, 1);
 }
 
@@ -36,6 +36,16 @@ static void count_unread(struct decoder *decoder, const struct sink_state *sink,
 	}
 }
 
+/*
+ * For a restart with no gap.  Linux's drivers restart a unit whenever they empty its sink.  A looped
+ * replay does so too, but there time goes back, or is unknown.
+ */
+static bool is_lossless(const struct sink_state *sink, const struct chunk *chunk)
+{
+	return !sink->may_discard && !chunk->dropped && !chunk->lost_ns &&
+	       chunk->end_ns > sink->chunk.end_ns;
+}
+
 /* Applies a chunk's header: its gaps, drops and times. */
 static void begin_chunk(struct decoder *decoder, struct sink_state *sink, const struct chunk *chunk)
 {
@@ -52,9 +62,11 @@ static void begin_chunk(struct decoder *decoder, struct sink_state *sink, const 
 			cause = i;
 	}
 	if (chunk->restart) {
+		sink->explained = cause != GAP_UNEXPLAINED;
+		if (!sink->explained && is_lossless(sink, chunk))
+			cause = GAP_LOSSLESS;
 		if (!sink->skipping)
 			decoder_break_streams(decoder, sink, cause);
-		sink->explained = cause != GAP_UNEXPLAINED;
 	} else if (cause != GAP_UNEXPLAINED) {
 		announce_gap(decoder, sink, cause);
 	}

@@ -27,6 +27,7 @@ struct sink_state {
 	size_t nr_streams;
 	struct chunk chunk; /* the latest, without its bytes */
 	uint64_t held_ns; /* the bytes of an incomplete frame were emitted after this */
+	bool may_discard;
 	bool explained; /* a gap has been counted, and no trace has come since */
 	bool skipping; /* nothing has been read since a skip broke its streams */
 	struct spans spans;

@@ -470,16 +470,30 @@ void walk_stop(struct walk *walk, enum sync_state sync)
 	choose_view(walk);
 }
 
+static void walk_pause(struct walk *walk)
+{
+	bool synced = cursor_synced(&walk->cursor), unbroken = cursor_unbroken(&walk->cursor);
+
+	walk_stop(walk, SYNC_LOST);
+	walk->cursor.paused = unbroken;
+	if (synced)
+		walk_event(walk, &(struct event){ .kind = EVENT_TRACE_ON });
+}
+
 void walk_break(struct walk *walk, unsigned int cause)
 {
 	struct event event = { .kind = EVENT_GAP };
-	bool synced = cursor_synced(&walk->cursor);
+	bool unbroken = cursor_unbroken(&walk->cursor);
 
-	walk->python.breaks += synced;
+	if (cause == GAP_LOSSLESS) {
+		walk_pause(walk);
+		return;
+	}
+	walk->python.breaks += unbroken;
 	walk->python.break_ticks = walk->cursor.ticks ?: walk->python.break_ticks;
 	walk_stop(walk, gap_is_skip(cause) ? SYNC_SKIPPING : SYNC_LOST);
 	event.cause = cause;
-	if (synced || cause == GAP_SKIPPED)
+	if (unbroken || cause == GAP_SKIPPED)
 		walk_event(walk, &event);
 }
 

@@ -51,6 +51,7 @@ struct return_stack {
 /* All that is known at one point of a stream.  It points to no region, so it can be kept. */
 struct cursor {
 	enum sync_state sync;
+	bool paused; /* the latest break was a GAP_LOSSLESS, and no gap came just before it */
 	uint64_t sync_at; /* the stream's byte number of the last sync point */
 	struct opencsd *opencsd; /* while OpenCSD decodes the stream */
 
@@ -188,6 +189,12 @@ void cursor_init(struct cursor *cursor, enum sync_state sync);
 static inline bool cursor_synced(const struct cursor *cursor)
 {
 	return cursor->sync >= SYNC_FOUND;
+}
+
+/* Whether a gap here would be news. */
+static inline bool cursor_unbroken(const struct cursor *cursor)
+{
+	return cursor_synced(cursor) || cursor->paused;
 }
 
 void walk_begin(struct walk *walk, struct worker *worker);

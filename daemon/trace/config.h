@@ -86,6 +86,7 @@ struct trace_sink {
 	enum framing framing;
 	/* A bit for each trace ID that counts as overhead here, since another sink has the same. */
 	uint64_t ignored_ids[2];
+	bool may_discard; /* trace can be missing at a restart, though no gap says so */
 };
 
 /* One trace unit's output into one sink. */

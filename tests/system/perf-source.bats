@@ -4,6 +4,8 @@
 # The perf source on Linux's own drivers: ETE with TRBE (thor), and ETMv4 with an ETR (juno).
 # shellcheck disable=SC2016,SC2034,SC2154,SC2317
 
+bats_require_minimum_version 1.5.0
+
 load board
 load perf
 load report
@@ -180,6 +182,18 @@ says() {
 	on_all says journal 0 'idle cores stay powered'
 	on_all shows sleeper ".exact and $made == 10000"
 	on_all shows asleep '. > 0'
+}
+
+has_whole_stacks() {
+	csmonctl dump --branches "$SHARE/sleeper" > "$BATS_TEST_TMPDIR/branches"
+	run -1 grep 'a gap' "$BATS_TEST_TMPDIR/branches"
+	csmonctl export --format folded -o - --comm churn "$SHARE/sleeper" > "$BATS_TEST_TMPDIR/folded"
+	grep -F ';main;burst;step1 ' "$BATS_TEST_TMPDIR/folded"
+	run -1 grep uncertain "$BATS_TEST_TMPDIR/folded"
+}
+
+@test "a trace unit's restart after each sleep is no gap, and leaves call stacks certain" {
+	on_all has_whole_stacks
 }
 
 @test "the service does not start if it cannot keep the cores powered" {

@@ -134,6 +134,61 @@ static void restart_discards_trace_until_the_next_sync_point(void **state)
 	assert_one_gap(rig, GAP_SWAP);
 }
 
+/* As Linux's drivers deliver it: each run of the unit is a restart, and begins with a sync point. */
+static const struct stream_counts *feed_run(struct rig *rig, uint64_t end_ns)
+{
+	rig->header = (struct chunk){ .restart = true, .start_ns = end_ns - 5, .end_ns = end_ns };
+	begin(&rig->etm, BASE);
+	etm_atoms(&rig->etm, "E");
+	return feed(rig);
+}
+
+static void a_restart_that_lost_nothing_is_no_gap(void **state)
+{
+	struct rig *rig = *state;
+
+	map(rig, 0, loop, sizeof(loop));
+	feed_run(rig, 10);
+	assert_int_equal(feed_run(rig, 20)->instructions, 6);
+	assert_int_equal(rig->decoding.logs->count, 0);
+}
+
+static void a_gap_after_such_a_restart_has_its_cause(void **state)
+{
+	struct rig *rig = *state;
+
+	map(rig, 0, loop, sizeof(loop));
+	feed_run(rig, 10);
+	for (uint64_t ns = 20; ns <= 50; ns += 10) {
+		rig->header = (struct chunk){ .restart = true, .start_ns = ns - 10, .end_ns = ns };
+		rig->header.gaps[GAP_SINK_STOP] = ns == 40;
+		feed(rig);
+	}
+	feed_run(rig, 60);
+	assert_one_gap(rig, GAP_SINK_STOP);
+}
+
+static void a_restart_is_a_gap_if_time_goes_back(void **state)
+{
+	struct rig *rig = *state;
+
+	map(rig, 0, loop, sizeof(loop));
+	feed_run(rig, 20);
+	feed_run(rig, 10);
+	assert_one_gap(rig, GAP_UNEXPLAINED);
+}
+
+static void a_restart_is_a_gap_if_the_sink_may_discard(void **state)
+{
+	struct rig *rig = *state;
+
+	rig->config.sinks->may_discard = true;
+	map(rig, 0, loop, sizeof(loop));
+	feed_run(rig, 10);
+	feed_run(rig, 20);
+	assert_one_gap(rig, GAP_UNEXPLAINED);
+}
+
 static void a_packet_cut_short_does_not_hide_the_next_sync_point(void **state)
 {
 	struct rig *rig = *state;
@@ -543,6 +598,10 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		WITH_BOTH(each_whole_packet_counts_at_once),
 		WITH_BOTH(restart_discards_trace_until_the_next_sync_point),
+		WITH_BOTH(a_restart_that_lost_nothing_is_no_gap),
+		WITH_BOTH(a_gap_after_such_a_restart_has_its_cause),
+		WITH_BOTH(a_restart_is_a_gap_if_time_goes_back),
+		WITH_BOTH(a_restart_is_a_gap_if_the_sink_may_discard),
 		WITH_BOTH(a_packet_cut_short_does_not_hide_the_next_sync_point),
 		WITH_BOTH(an_unconditional_branch_must_be_taken),
 		WITH_BOTH(an_indirect_branch_must_have_an_address),

@@ -430,6 +430,15 @@ static int check_whole(struct scan *scan, bool cut)
 		    path);
 }
 
+static void doubt_sinks(struct input *input)
+{
+	quality_incomplete(&input->quality,
+			   "threads on several CPUs shared a sink, where Linux can discard "
+			   "trace with no record; pin them to one CPU, or use csmonctl record");
+	for (size_t i = 0; i < input->config.nr_sinks; i++)
+		input->config.sinks[i].may_discard = true;
+}
+
 static int scan_file(struct scan *scan, const char *kcore)
 {
 	struct input *input = scan->input;
@@ -462,10 +471,7 @@ static int scan_file(struct scan *scan, const char *kcore)
 			     "perf lost records of mappings, threads or trace; record with a "
 			     "larger -m");
 	if (perf_pieces_may_be_discarded(&reader->pieces))
-		quality_incomplete(
-			&input->quality,
-			"threads on several CPUs shared a sink, where Linux can discard "
-			"trace with no record; pin them to one CPU, or use csmonctl record");
+		doubt_sinks(input);
 	reader->strobe_divisor = perf_strobe_divisor(&attr, &input->quality);
 	drop_repeats(input, reader);
 	return rewind_reader(input);
