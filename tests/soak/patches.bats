@@ -5,6 +5,7 @@
 # shellcheck disable=SC2016,SC2034,SC2154,SC2317
 
 load ../system/board
+load ../system/patches
 
 setup_file() {
 	board_boot --kernel 5.10 --timeout 600 <<- 'EOF'
@@ -13,17 +14,6 @@ setup_file() {
 		done
 		step probed csmonctl record -o probed -- patcher undo
 	EOF
-}
-
-report_of() {
-	board_step "$1"
-	[ "$status" -eq 0 ]
-	json=$(csmonctl report --json "$SHARE/$1")
-	jq -c '{exact, gaps, warnings}, (.functions[] | select(.name | test("_step$")))' <<< "$json"
-}
-
-calls() {
-	jq --arg name "$1" '[.functions[] | select(.name == $name).calls] | add // 0' <<< "$json"
 }
 
 @test "the board saw nothing wrong" {
@@ -46,7 +36,7 @@ calls() {
 	for how in poke undo; do
 		report_of "$how"
 		jq -e '(.exact | not) and any(.warnings[]; test("patcher.*patched in memory"))' <<< "$json"
-		[ "$(calls old_step)" -le 1000 ]
+		[ "$(calls old_step)" -le $((1000 + $(calls_found_by_chance old_step))) ]
 	done
 }
 

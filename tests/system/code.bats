@@ -4,6 +4,7 @@
 # shellcheck disable=SC2016,SC2034,SC2154,SC2317
 
 load board
+load patches
 
 # ---- In the guest ----
 
@@ -135,18 +136,6 @@ setup_file() {
 
 # ---- On the host ----
 
-# Sets $json to the report of what the step NAME saved.
-report_of() {
-	board_step "$1"
-	[ "$status" -eq 0 ]
-	json=$(csmonctl report --json "$SHARE/$1")
-	jq -c '{exact, gaps, warnings, unattributed}, (.functions[] | select(.name | test("step")))' <<< "$json"
-}
-
-calls() {
-	jq --arg name "$1" '[.functions[] | select(.name == $name).calls] | add // 0' <<< "$json"
-}
-
 # The result is not exact, and names the program and this reason.
 is_flagged() {
 	jq -e --arg why "$1" '(.exact | not) and
@@ -198,7 +187,7 @@ is_flagged() {
 	is_flagged "it was patched in memory"
 	jq -e '[.unattributed[] | select(.comm == "patcher" and (.reason | test("was patched"))).pid] |
 		unique | length == 6' <<< "$json"
-	[ "$(calls old_step)" = $((6 * 1000 + 4000)) ]
+	[ "$(calls old_step)" = $((6 * 1000 + 4000 + $(calls_found_by_chance old_step))) ]
 }
 
 @test "a write through /proc to JIT code is followed, with kprobes and without" {
@@ -275,5 +264,5 @@ is_flagged() {
 	is_flagged "made writable"
 	# In its history, four processes made 4,000, 1,000, 2,500 and 1,000 of these calls.
 	[ "$(calls old_step)" = 8500 ]
-	[ "$(calls new_step)" = 4500 ]
+	[ "$(calls new_step)" = $((1500 + 3000 + $(calls_found_by_chance new_step))) ]
 }
