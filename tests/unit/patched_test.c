@@ -217,6 +217,53 @@ static void a_write_is_found_even_if_it_is_undone_and_other_pages_stay(void **st
 	assert_int_equal(kind_at(code + 2 * page), INTACT);
 }
 
+/* What a child's page counts as just before a write, if the child ends during its inspection. */
+static enum patch_kind kind_before_a_childs_write(bool reported)
+{
+	CLEANUP(inspection_free) struct inspection *inspection = NULL;
+	struct exec_context exec = { 0 };
+	struct mapping found;
+
+	map_code(RX);
+	exec.tid = fork();
+	if (!exec.tid) {
+		raise(SIGSTOP);
+		write_word(code, ~*word_at(0));
+		_exit(raise(SIGSTOP));
+	}
+	waitpid(exec.tid, NULL, WUNTRACED);
+	sideband_drain(sideband, false);
+	inspection = inspection_new(spaces, exec.tid);
+	patch_tracker_plan(sideband_patch_tracker(sideband), inspection);
+	exec.from_ns = exec.until_ns = now_ns();
+	assert_int_equal(addr_spaces_find(spaces, &exec, (uintptr_t)code, &found), LOOKUP_FOUND);
+	image_put(found.image);
+	kill(exec.tid, SIGCONT);
+	waitpid(exec.tid, NULL, WUNTRACED);
+	found = stand_in_for(&found, (uintptr_t)code, (uintptr_t)code + page, PATCH_FOUND);
+	if (reported)
+		assert_succeeds(addr_spaces_map(spaces, now_ns(), exec.tid, &found));
+	inspection_run(inspection);
+	assert_int_not_equal(inspection->nr_findings, 0);
+	kill(exec.tid, SIGKILL);
+	waitpid(exec.tid, NULL, 0);
+	sideband_drain(sideband, false);
+	patch_tracker_apply(sideband_patch_tracker(sideband), inspection, false);
+	assert_int_equal(addr_spaces_find(spaces, &exec, (uintptr_t)code, &found), LOOKUP_FOUND);
+	image_put(found.image);
+	return image_patch_kind(found.image);
+}
+
+static void a_reported_write_keeps_its_time_when_a_late_inspection_finds_it_too(void **state)
+{
+	assert_int_equal(kind_before_a_childs_write(true), INTACT);
+}
+
+static void a_write_that_only_a_late_inspection_finds_may_have_been_earlier(void **state)
+{
+	assert_int_equal(kind_before_a_childs_write(false), PATCH_FOUND);
+}
+
 static void a_hook_is_read_and_counts_from_when_its_page_was_protected_again(void **state)
 {
 	uint64_t before_ns, during_ns, after_ns;
@@ -402,6 +449,8 @@ int main(void)
 		TEST(code_that_was_writable_before_it_was_executable_is_distrusted),
 		TEST(protecting_code_again_and_a_writable_view_elsewhere_change_nothing),
 		TEST(a_write_is_found_even_if_it_is_undone_and_other_pages_stay),
+		TEST(a_reported_write_keeps_its_time_when_a_late_inspection_finds_it_too),
+		TEST(a_write_that_only_a_late_inspection_finds_may_have_been_earlier),
 		TEST(a_hook_is_read_and_counts_from_when_its_page_was_protected_again),
 		TEST(a_hook_that_was_replaced_before_it_was_read_is_never_guessed),
 		TEST(a_page_that_stays_writable_is_not_read),

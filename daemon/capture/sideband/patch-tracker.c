@@ -487,6 +487,24 @@ static void restore(struct patch_tracker *tracker, const struct tracked *tracked
 	}
 }
 
+static bool is_given_up(void *unused, const struct image *image)
+{
+	return image_patch_kind(image) == PATCH_FOUND;
+}
+
+/* Whether all of @file is left out already, as for a write that the module has reported. */
+static bool was_poked(struct patch_tracker *tracker, const struct inspection *done,
+		      const struct mapping *file)
+{
+	const struct part_query query = { file->start, file->end, done->start_ns, is_given_up };
+	size_t count;
+	CLEANUP(free)
+	struct region *parts = visible_parts(find_process(tracker->patched.spaces, done->pid),
+					     &query, &count);
+
+	return count == 1 && parts->mapping.start == file->start && parts->mapping.end == file->end;
+}
+
 /* The code is no longer there, or there was too much of it to read. */
 static void give_up_unread(struct patch_tracker *tracker, const struct inspection *done,
 			   const struct mapping *file)
@@ -500,7 +518,7 @@ static void give_up_unread(struct patch_tracker *tracker, const struct inspectio
 	bool remains = now && same_code(&now->mapping, &then->mapping);
 
 	/* If it was made writable meanwhile, that is why it is private. */
-	if (!now || region_has_code(now))
+	if (now ? region_has_code(now) : !was_poked(tracker, done, file))
 		revise(tracker->revision, done->pid,
 		       (struct lifetime){ MAX(done->clean_ns, then->life.from_ns),
 					  remains ? TIME_NEVER :

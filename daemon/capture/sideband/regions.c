@@ -74,8 +74,7 @@ void map_for(struct addr_spaces *spaces, int32_t pid, struct lifetime life,
 		addr_spaces_map_during(spaces, life.from_ns, life.until_ns, pid, mapping);
 }
 
-/* The latest with that number, living or not. */
-static const struct process *find_process(struct addr_spaces *spaces, int32_t pid)
+const struct process *find_process(struct addr_spaces *spaces, int32_t pid)
 {
 	const struct thread *thread;
 

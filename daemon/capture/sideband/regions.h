@@ -27,6 +27,8 @@ struct part_query {
  */
 struct region *visible_parts(const struct process *process, const struct part_query *query,
 			     size_t *count);
+/* The latest with that number, living or not; or NULL. */
+const struct process *find_process(struct addr_spaces *spaces, int32_t pid);
 /* As addr_spaces_map(), or if @life has an end, as addr_spaces_map_during(). */
 void map_for(struct addr_spaces *spaces, int32_t pid, struct lifetime life,
 	     const struct mapping *mapping);
