@@ -6,11 +6,8 @@
 
 #define ROW ARRAY_SIZE(packet_atoms)
 #define MIN_ROWS 256
-#define GROWTH 4
 #define FOLD_AHEAD 16
-/* A prime above ROW, so that one probe step passes a whole colliding row. */
-#define STRIDE 67
-/* Beyond this, it grows only to hold more entries, not to reduce collisions. */
+/* Beyond this, misses in the processor's cache cost more than collisions, so it stays dense. */
 #define ROOMY_ROWS 65536
 
 _Static_assert(MEMO_FACTOR *MEMO_INVERSE == 1, "states must lead back to offsets");
@@ -36,7 +33,12 @@ static size_t nr_entries(const struct memo *memo)
 
 static size_t next_rows(const struct memo *memo)
 {
-	return MAX(GROWTH * nr_rows(memo), MIN_ROWS);
+	return MAX((nr_rows(memo) < ROOMY_ROWS ? 4 : 2) * nr_rows(memo), MIN_ROWS);
+}
+
+static size_t capacity(size_t rows)
+{
+	return rows < ROOMY_ROWS ? rows / 2 : rows / 4 * 3;
 }
 
 static void set_entries(struct memo *memo, struct memo_entry *entries)
@@ -53,7 +55,8 @@ void memo_init(struct memo *memo)
 
 static size_t memory_for(size_t rows)
 {
-	return (rows + ROW) * sizeof(struct memo_entry) + rows / 2 * sizeof(struct memo_source);
+	return (rows + ROW) * sizeof(struct memo_entry) +
+	       capacity(rows) * sizeof(struct memo_source);
 }
 
 size_t memo_memory(const struct memo *memo)
@@ -63,7 +66,7 @@ size_t memo_memory(const struct memo *memo)
 
 bool memo_full(const struct memo *memo)
 {
-	return memo->used >= nr_rows(memo) / 2;
+	return memo->used >= capacity(nr_rows(memo));
 }
 
 bool memo_should_grow(const struct memo *memo)
@@ -83,13 +86,13 @@ static size_t home_of(const struct memo *memo, uint32_t tag)
 	return (memo_tag_state(tag) & memo->mask) / sizeof(struct memo_entry) + tag % ROW;
 }
 
-/* The entry with @tag, or the unused one where it belongs. */
+/* The entry with @tag, or the unused one where it belongs.  Most steps stay in one cache line. */
 static struct memo_entry *probe(const struct memo *memo, uint32_t tag)
 {
 	size_t count = nr_entries(memo), at = home_of(memo, tag);
 
 	while (memo->entries[at].tag && memo->entries[at].tag != tag)
-		at = at + STRIDE < count ? at + STRIDE : at + STRIDE - count;
+		at = at + 1 < count ? at + 1 : 0;
 	return &memo->entries[at];
 }
 
@@ -105,7 +108,8 @@ void memo_grow(struct memo *memo)
 
 	set_entries(memo, xcalloc(next_rows(&old) + ROW, sizeof(struct memo_entry)));
 	memo->mask = (next_rows(&old) - 1) * sizeof(struct memo_entry);
-	memo->sources = xrealloc(TAKE(old.sources), nr_rows(memo) / 2, sizeof(*memo->sources));
+	memo->sources = xrealloc(TAKE(old.sources), capacity(nr_rows(memo)),
+				 sizeof(*memo->sources));
 	memo->detours = 0;
 	if (TAKE(memo->unseen))
 		memo_keep_estimates(memo);
