@@ -1,4 +1,6 @@
 // SPDX-License-Identifier: MIT
+/* A filter of 2^17 bits spares most new keys the walk along a chain of rows. */
+#define HASH_BLOOM 17
 #include "analysis/counter-table.h"
 
 /* After a row's sums for each period comes what it has gained in the open tick. */
@@ -104,11 +106,17 @@ static void record_tick(struct counter_table *table, struct tick *tick)
 	}
 }
 
+static void free_label(const struct row *row, char *label)
+{
+	if ((uintptr_t)label - (uintptr_t)counter_table_key(row) >= row->hh.keylen)
+		free(label);
+}
+
 static void free_row(struct row *row)
 {
-	free(row->name);
-	free(row->object);
-	free(row->note);
+	free_label(row, row->name);
+	free_label(row, row->object);
+	free_label(row, row->note);
 	free(row);
 }
 

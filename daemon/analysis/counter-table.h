@@ -12,7 +12,7 @@ enum period { PERIOD_ALL, PERIOD_1S, PERIOD_10S, PERIOD_60S, PERIODS };
 #define WINDOW_TICKS 60
 
 struct row {
-	/* Labels, for the table's user to set.  The strings are freed with the row. */
+	/* Labels, for the table's user to set.  The row frees those that do not lie in its key. */
 	char *name, *object, *note;
 	int32_t pid, tid;
 
@@ -48,6 +48,12 @@ void counter_table_add_past(struct counter_table *table, struct row *row, const 
 /* Closes a tick: what was added since the last one enters the windows. */
 void counter_table_tick(struct counter_table *table);
 void counter_table_clear(struct counter_table *table);
+
+/* The row's own copy. */
+static inline char *counter_table_key(const struct row *row)
+{
+	return (char *)row->hh.key;
+}
 
 static inline const uint64_t *counter_table_values(const struct counter_table *table,
 						   const struct row *row, enum period period)

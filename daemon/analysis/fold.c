@@ -115,6 +115,16 @@ void fold_block(struct fold *fold, const struct block_count *block)
 	sums->latest->values[FUNCTION_CYCLES] += block->cycles;
 }
 
+/* A large program's symbols and their names are no longer in the processor's cache. */
+static void prefetch_names(const struct function_sums *next, size_t count)
+{
+	if (count <= 2)
+		return;
+	__builtin_prefetch(next[2].symbol);
+	if (next[1].symbol)
+		__builtin_prefetch(next[1].symbol->linkage_name);
+}
+
 void fold_flush(struct fold *fold, function_handler handler, void *context)
 {
 	struct image_sums *sums = fold->images;
@@ -123,6 +133,7 @@ void fold_flush(struct fold *fold, function_handler handler, void *context)
 	fold->latest = NULL;
 	for (struct image_sums *next; sums; sums = next) {
 		for (struct function_sums *f = sums->sums; f < sums->sums + sums->nr_sums; f++) {
+			prefetch_names(f, sums->sums + sums->nr_sums - f);
 			f->values[FUNCTION_CALLS] -= MIN(f->handovers, f->values[FUNCTION_CALLS]);
 			f->values[FUNCTION_ESTIMATED] =
 				estimate_of(f->values[FUNCTION_INSTRUCTIONS], f->unseen);

@@ -140,8 +140,8 @@ static void add_function(struct counter_table *table, const struct function_name
 	memcpy(mempcpy(key, names->object, object_size), names->name, name_size);
 	row = counter_table_row(table, key, object_size + name_size);
 	if (!row->name) {
-		row->name = xstrdup(names->name);
-		row->object = xstrdup(names->object);
+		row->object = counter_table_key(row);
+		row->name = row->object + object_size;
 		row->note = strcmp(names->short_name, names->name) ? xstrdup(names->short_name) :
 								     NULL;
 	}

@@ -10,6 +10,8 @@
 /* A piece looks only at so many functions of its name, and a function has only so many pieces. */
 #define MAX_NAMESAKES 64
 #define MAX_PIECES 256
+/* Names lie in no order, so each is fetched this many symbols early. */
+#define NAMES_AHEAD 16
 
 /* The functions that have one name, but for suffixes. */
 struct namesakes {
@@ -101,6 +103,8 @@ static void collect_stems(struct symbol_table *table, struct stems *stems, uint3
 		enum name_suffix suffix;
 		struct namesakes *new;
 
+		if (i + NAMES_AHEAD < table->count)
+			__builtin_prefetch(s[NAMES_AHEAD].linkage_name);
 		if (!s->linkage_name || s->kind != SYMBOL_FUNCTION)
 			continue;
 		lengths[i] = name_stem(s->linkage_name, &suffix);

@@ -136,6 +136,7 @@ static bool add_table(struct image *image, Elf *elf, unsigned int type, struct i
 	Elf_Data *versions = NULL;
 	uint32_t file = 0;
 	GElf_Sym sym;
+	size_t count;
 	char *names;
 
 	if (!entries && header.sh_type == type && header.sh_size > LIMIT_ELF_SECTION)
@@ -147,8 +148,8 @@ static bool add_table(struct image *image, Elf *elf, unsigned int type, struct i
 		versions = elf_section_data(section_of_type(elf, SHT_GNU_versym, &other));
 	names = keep_strings(&image->table, strings->d_buf, strings->d_size);
 	cut_versions(names, strings->d_size);
-	/* The unwind tables describe most of them once more. */
-	reserve(&image->table, 2 * entries->d_size / sizeof(Elf64_Sym) + 1);
+	count = entries->d_size / sizeof(Elf64_Sym);
+	reserve(&image->table, count + MIN(unwind_count(elf), 4 * count));
 	for (int i = 0; gelf_getsym(entries, i, &sym); i++) {
 		int kind = GELF_ST_TYPE(sym.st_info), binding = GELF_ST_BIND(sym.st_info);
 		bool local = binding == STB_LOCAL;

@@ -23,6 +23,8 @@ struct symbol_table {
 /* Calls @found with the link addresses of each function that .eh_frame describes. */
 void unwind_functions(Elf *elf, void (*found)(void *context, uint64_t start, uint64_t size),
 		      void *context);
+/* About how many those are, as a header claims; 0 if there is none. */
+size_t unwind_count(Elf *elf);
 
 /* Fills image->table from the symbol and unwind tables, or sorts what image_add_symbol() added. */
 void symbol_table_load(struct image *image);

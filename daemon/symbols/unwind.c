@@ -5,6 +5,8 @@
 #include <dwarf.h>
 #include <string.h>
 
+#include "symbols/debug.h"
+
 struct frames {
 	const unsigned char *ident;
 	Elf_Data *data;
@@ -110,4 +112,14 @@ void unwind_functions(Elf *elf, void (*found)(void *context, uint64_t start, uin
 				 (fde->start - (const uint8_t *)frames.data->d_buf);
 		found(context, start, read_encoded(fde->start + size, size, encoding));
 	}
+}
+
+/* Linkers give .eh_frame_hdr two words for each. */
+size_t unwind_count(Elf *elf)
+{
+	GElf_Shdr header;
+
+	if (!gelf_getshdr(elf_section_named(elf, ".eh_frame_hdr"), &header))
+		return 0;
+	return header.sh_size / (2 * sizeof(uint32_t));
 }
