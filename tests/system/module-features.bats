@@ -66,7 +66,7 @@ guest() {
 		sh -c 'waits 4 > waits.json; sleep 0.2'
 	step ticks capture /dev/null comm=none sched=ticks.json -- \
 		sh -c 'taskset -c 1 waits 3000 ticks > ticks.tid; sleep 0.2'
-	step storm capture /dev/null comm=none sched=/dev/null -- taskset -c 1 waits 70000 yield
+	step storm capture /dev/null comm=none sched= -- taskset -c 1 waits 70000 yield
 	step outages capture /dev/null cpus=0 sched=outages.json -- bash -c \
 		'cycle_cpu 3 3; pretend_to_suspend; taskset -c 3 waits 1'
 	step deaf capture /dev/null comm=none sched=deaf.json resume=resume -- \

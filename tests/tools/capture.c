@@ -7,7 +7,7 @@
  *
  *	resume=FILE	read nothing until this file exists
  *	ready=SCRIPT	run this between configuring and starting
- *	sched=FILE	write the scheduling events there, as lines of JSON
+ *	sched=[FILE]	check the scheduling events, and write them there as lines of JSON, which is slow
  *	strobe=FILE	whenever this file exists, strobe its pairs of TID and DIVISOR, and remove it
  *	dense=CYCLES	the period of dense timestamps
  *	loan=MIB	borrow chunks until the source wants one back, and return them in random order
@@ -42,7 +42,8 @@ static struct {
 } seen;
 
 static struct {
-	FILE *file;
+	bool wanted;
+	FILE *file; /* may be NULL */
 	uint64_t end_ns[LIMIT_CPUS];
 	int32_t running[LIMIT_CPUS];
 	uint64_t batches, events, losses;
@@ -143,6 +144,12 @@ static void save_event(int cpu, const struct sched_event *event)
 }
 
 /* Batches must be contiguous and in order, and a thread can leave only a CPU that it has. */
+static void want_sched(const char *path)
+{
+	sched.wanted = true;
+	sched.file = *path ? fopen(path, "we") : NULL;
+}
+
 static void save_batch(const struct sched_batch *batch)
 {
 	int32_t *running = &sched.running[batch->cpu];
@@ -159,7 +166,7 @@ static void save_batch(const struct sched_batch *batch)
 		time_ns = e->time_ns;
 		*running = e->other;
 		sched.losses += e->kind == SCHED_LOST;
-		if (sched.events++ < MAX_SAVED_EVENTS || e->kind == SCHED_LOST)
+		if ((sched.events++ < MAX_SAVED_EVENTS || e->kind == SCHED_LOST) && sched.file)
 			save_event(batch->cpu, e);
 	}
 	sched.broken += batch->end_ns < time_ns;
@@ -201,7 +208,7 @@ static int drain(struct source *source, FILE *out)
 		if (record.kind == RECORD_SCHED) {
 			save_batch(record.sched);
 		} else {
-			for (int cpu = 0; sched.file && cpu < get_nprocs_conf(); cpu++)
+			for (int cpu = 0; sched.wanted && cpu < get_nprocs_conf(); cpu++)
 				sched.broken += sched.end_ns[cpu] < record.chunk->end_ns;
 			save(out, record.chunk);
 			if (record.chunk->loan)
@@ -377,7 +384,7 @@ int main(int argc, char **argv)
 		else if (!strcmp(key, "loan_rate"))
 			loan_rate = strtoull(value, NULL, 10);
 		else if (!strcmp(key, "sched"))
-			sched.file = fopen(value, "we");
+			want_sched(value);
 		else
 			check(settings_set(&settings, key, value));
 	}
@@ -389,7 +396,7 @@ int main(int argc, char **argv)
 		scan_processes(spaces);
 	check(filter_resolve(filter, &request));
 	filter_close(filter);
-	request.sched = sched.file;
+	request.sched = sched.wanted;
 	check(module_open(&module));
 	module->loan_rate = loan_rate;
 	check(module_source_new(module, &request, &source));
