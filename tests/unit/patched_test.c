@@ -218,7 +218,7 @@ static void a_write_is_found_even_if_it_is_undone_and_other_pages_stay(void **st
 }
 
 /* What a child's page counts as just before a write, if the child ends during its inspection. */
-static enum patch_kind kind_before_a_childs_write(bool reported)
+static enum patch_kind kind_before_a_childs_write(enum patch_kind reported)
 {
 	CLEANUP(inspection_free) struct inspection *inspection = NULL;
 	struct exec_context exec = { 0 };
@@ -240,9 +240,10 @@ static enum patch_kind kind_before_a_childs_write(bool reported)
 	image_put(found.image);
 	kill(exec.tid, SIGCONT);
 	waitpid(exec.tid, NULL, WUNTRACED);
-	found = stand_in_for(&found, (uintptr_t)code, (uintptr_t)code + page, PATCH_FOUND);
-	if (reported)
+	if (reported != INTACT) {
+		found = stand_in_for(&found, (uintptr_t)code, (uintptr_t)code + page, reported);
 		assert_succeeds(addr_spaces_map(spaces, now_ns(), exec.tid, &found));
+	}
 	inspection_run(inspection);
 	assert_int_not_equal(inspection->nr_findings, 0);
 	kill(exec.tid, SIGKILL);
@@ -256,12 +257,17 @@ static enum patch_kind kind_before_a_childs_write(bool reported)
 
 static void a_reported_write_keeps_its_time_when_a_late_inspection_finds_it_too(void **state)
 {
-	assert_int_equal(kind_before_a_childs_write(true), INTACT);
+	assert_int_equal(kind_before_a_childs_write(PATCH_FOUND), INTACT);
+}
+
+static void a_hook_keeps_its_time_when_a_late_inspection_finds_it_too(void **state)
+{
+	assert_int_equal(kind_before_a_childs_write(PATCH_WRITABLE), INTACT);
 }
 
 static void a_write_that_only_a_late_inspection_finds_may_have_been_earlier(void **state)
 {
-	assert_int_equal(kind_before_a_childs_write(false), PATCH_FOUND);
+	assert_int_equal(kind_before_a_childs_write(INTACT), PATCH_FOUND);
 }
 
 static void a_hook_is_read_and_counts_from_when_its_page_was_protected_again(void **state)
@@ -450,6 +456,7 @@ int main(void)
 		TEST(protecting_code_again_and_a_writable_view_elsewhere_change_nothing),
 		TEST(a_write_is_found_even_if_it_is_undone_and_other_pages_stay),
 		TEST(a_reported_write_keeps_its_time_when_a_late_inspection_finds_it_too),
+		TEST(a_hook_keeps_its_time_when_a_late_inspection_finds_it_too),
 		TEST(a_write_that_only_a_late_inspection_finds_may_have_been_earlier),
 		TEST(a_hook_is_read_and_counts_from_when_its_page_was_protected_again),
 		TEST(a_hook_that_was_replaced_before_it_was_read_is_never_guessed),

@@ -487,22 +487,32 @@ static void restore(struct patch_tracker *tracker, const struct tracked *tracked
 	}
 }
 
-static bool is_given_up(void *unused, const struct image *image)
+struct cause_search {
+	const struct mapping *file;
+	bool found;
+};
+
+static void check_cause(void *context, const struct map_hit *hit)
 {
-	return image_patch_kind(image) == PATCH_FOUND;
+	const struct mapping *mapping = &hit->entry->region.mapping;
+	enum patch_kind kind = image_patch_kind(mapping->image);
+	struct cause_search *search = context;
+
+	search->found |= (kind == PATCH_FOUND || kind == PATCH_WRITABLE) &&
+			 mapping->start <= search->file->start && mapping->end >= search->file->end;
 }
 
-/* Whether all of @file is left out already, as for a write that the module has reported. */
-static bool was_poked(struct patch_tracker *tracker, const struct inspection *done,
-		      const struct mapping *file)
+/* Whether all of @file was writable, or left out for a write, at some time since the inspection began. */
+static bool has_known_cause(struct patch_tracker *tracker, const struct inspection *done,
+			    const struct mapping *file)
 {
-	const struct part_query query = { file->start, file->end, done->start_ns, is_given_up };
-	size_t count;
-	CLEANUP(free)
-	struct region *parts = visible_parts(find_process(tracker->patched.spaces, done->pid),
-					     &query, &count);
+	const struct map_query query = { file->start, file->end, { done->start_ns, TIME_NEVER } };
+	const struct process *process = find_process(tracker->patched.spaces, done->pid);
+	struct cause_search search = { file };
 
-	return count == 1 && parts->mapping.start == file->start && parts->mapping.end == file->end;
+	if (process)
+		map_table_find(process->maps, &query, check_cause, &search);
+	return search.found;
 }
 
 /* The code is no longer there, or there was too much of it to read. */
@@ -518,7 +528,7 @@ static void give_up_unread(struct patch_tracker *tracker, const struct inspectio
 	bool remains = now && same_code(&now->mapping, &then->mapping);
 
 	/* If it was made writable meanwhile, that is why it is private. */
-	if (now ? region_has_code(now) : !was_poked(tracker, done, file))
+	if (now ? region_has_code(now) : !has_known_cause(tracker, done, file))
 		revise(tracker->revision, done->pid,
 		       (struct lifetime){ MAX(done->clean_ns, then->life.from_ns),
 					  remains ? TIME_NEVER :
