@@ -62,23 +62,16 @@ static uint64_t read_encoded(const uint8_t *bytes, size_t size, int encoding)
 
 static bool find_frames(Elf *elf, struct frames *frames)
 {
-	size_t names;
+	Elf_Scn *section = elf_section_named(elf, ".eh_frame");
+	GElf_Shdr header;
 
 	frames->ident = (const unsigned char *)elf_getident(elf, NULL);
 	if (!frames->ident || frames->ident[EI_DATA] != ELFDATA2LSB ||
-	    elf_getshdrstrndx(elf, &names) || !elf_section_data(elf_getscn(elf, names)))
+	    !gelf_getshdr(section, &header))
 		return false;
-	for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));) {
-		GElf_Shdr header;
-
-		if (gelf_getshdr(section, &header) &&
-		    !strcmp(elf_strptr(elf, names, header.sh_name) ?: "", ".eh_frame")) {
-			frames->data = elf_section_data(section);
-			frames->address = header.sh_addr;
-			return frames->data;
-		}
-	}
-	return false;
+	frames->data = elf_section_data(section);
+	frames->address = header.sh_addr;
+	return frames->data;
 }
 
 void unwind_functions(Elf *elf, void (*found)(void *context, uint64_t start, uint64_t size),
