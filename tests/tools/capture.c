@@ -143,13 +143,13 @@ static void save_event(int cpu, const struct sched_event *event)
 		event->site);
 }
 
-/* Batches must be contiguous and in order, and a thread can leave only a CPU that it has. */
 static void want_sched(const char *path)
 {
 	sched.wanted = true;
 	sched.file = *path ? fopen(path, "we") : NULL;
 }
 
+/* Batches must be contiguous and in order, and a thread can leave only a CPU that it has. */
 static void save_batch(const struct sched_batch *batch)
 {
 	int32_t *running = &sched.running[batch->cpu];
