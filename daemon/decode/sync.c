@@ -3,7 +3,8 @@
 
 /* A complete sync point gives its address and context within this many packets. */
 #define PROLOGUE_PACKETS 32
-/* Room for one packet's worth of branches, each with an address. */
+/* One packet's worth of branches, and room for them, each with an address. */
+#define NEAR_STEPS PACKET_ATOMS_MAX
 #define NEAR_BYTES 256
 
 static const uint8_t zeros_then_one[SYNC_SIZE] = { [SYNC_SIZE - 1] = 0x80 };
@@ -139,37 +140,54 @@ bool sync_next_timestamp(const struct walk *walk, uint64_t *ticks, uint64_t *pas
 	return false;
 }
 
+static size_t steps_of(const struct packet *packet)
+{
+	if (packet->kind == PACKET_ATOMS)
+		return packet_atom_count(packet);
+	return packet->kind == PACKET_SOURCE || packet->kind == PACKET_EXCEPTION;
+}
+
+static bool runs_straight_on(const struct packet *packet)
+{
+	if (packet->has_context || packet->foreign)
+		return false;
+	return steps_of(packet) || packet->kind == PACKET_ADDRESS ||
+	       packet->kind == PACKET_CYCLES || packet->kind == PACKET_TIMESTAMP;
+}
+
 /*
  * A timestamp dates the last branch or exception before it (Arm ARM D4.3.7.2).  A thread cannot be
  * in the kernel and back without a Trace On or a context, and no other thread replaces a mapping
  * in the time of a few branches.
  */
-bool sync_timestamp_is_ours(const struct walk *walk)
+struct byte_range sync_dated_places(const struct walk *walk)
 {
 	const struct stream *stream = walk->stream;
 	bool markers = stream->etm_config.time_markers;
-	size_t at = walk->at, limit = MIN(at + NEAR_BYTES, stream->queue.len), steps = 0;
+	size_t from = walk->at, end = MIN(from + STALL_MAX, stream->queue.len), steps = 0;
+	size_t step_ends[NEAR_STEPS + 1] = {
+		0
+	}; /* of the latest packets with a branch, for each */
 	struct packet packet;
 	uint64_t ticks;
 
 	/* Here, and at a foreign packet, OpenCSD may be asking about bytes that are further back. */
 	if (stream->etm_config.speculates)
-		return false;
-	while (steps <= PACKET_ATOMS_MAX && next_packet(stream, &at, limit, &packet) &&
-	       !packet.has_context && !packet.foreign) {
-		if (packet.kind == PACKET_ATOMS)
-			steps += packet_atom_count(&packet);
-		else if (packet.kind == PACKET_SOURCE || packet.kind == PACKET_EXCEPTION)
-			steps++;
-		else if (packet.kind == PACKET_TIME_MARKER && markers)
-			return sync_marker_time(walk, at - 1, &ticks) == MARKER_TIMED;
-		else if (packet.kind == PACKET_TIMESTAMP && !markers)
-			return true;
-		else if (packet.kind != PACKET_ADDRESS && packet.kind != PACKET_CYCLES &&
-			 packet.kind != PACKET_TIMESTAMP)
-			return false;
+		return (struct byte_range){ 0 };
+	for (size_t at = from; next_packet(stream, &at, end, &packet);) {
+		if (packet.kind == (markers ? PACKET_TIME_MARKER : PACKET_TIMESTAMP)) {
+			if (packet.foreign ||
+			    (markers && sync_marker_time(walk, at - 1, &ticks) != MARKER_TIMED))
+				break;
+			from = MAX(from, step_ends[steps % ARRAY_SIZE(step_ends)]);
+			return (struct byte_range){ MAX(from, at - MIN(at, NEAR_BYTES)), at };
+		}
+		if (!runs_straight_on(&packet))
+			from = at;
+		for (size_t n = steps_of(&packet); n; n--)
+			step_ends[steps++ % ARRAY_SIZE(step_ends)] = at;
 	}
-	return false;
+	return (struct byte_range){ 0 };
 }
 
 /* The time of the last timestamp between the sync point at @at and @end, or 0. */

@@ -37,8 +37,8 @@ enum marker_time sync_marker_time(const struct walk *walk, size_t at, uint64_t *
  * comes before it, for a marker that the walk is already past, goes to @passed.
  */
 bool sync_next_timestamp(const struct walk *walk, uint64_t *ticks, uint64_t *passed);
-/* Whether that timestamp is also the time of this code: the thread ran straight on, and briefly. */
-bool sync_timestamp_is_ours(const struct walk *walk);
+/* The positions whose code that timestamp dates: from each the thread ran straight on, and briefly. */
+struct byte_range sync_dated_places(const struct walk *walk);
 /* For a walk that began at a sync point: the time of the last timestamp before it, or 0. */
 uint64_t sync_time_before(const struct walk *walk);
 

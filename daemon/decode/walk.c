@@ -165,10 +165,13 @@ static void narrow(struct walk *walk, struct exec_context *exec)
 		if (passed && chunk_time(walk->chunk, passed, &ns))
 			walk->from_ns = ns;
 		walk->until_ns = TIME_NEVER;
-		if (walk->has_next_time && chunk_time(walk->chunk, ticks, &ns))
+		walk->dated = (struct byte_range){ 0 };
+		if (walk->has_next_time && chunk_time(walk->chunk, ticks, &ns)) {
 			walk->until_ns = ns + error;
+			walk->dated = sync_dated_places(walk);
+		}
 	}
-	if (walk->until_ns != TIME_NEVER && sync_timestamp_is_ours(walk))
+	if (walk->at >= walk->dated.start && walk->at < walk->dated.end)
 		walk->from_ns = walk->until_ns - error;
 	if (walk->from_ns > error)
 		exec->from_ns = MAX(exec->from_ns, walk->from_ns - error);

@@ -168,7 +168,9 @@ struct walk {
 	/* The time around @at, for mappings that are ambiguous over the chunk's span. */
 	bool narrowed, has_next_time;
 	uint64_t from_ns, until_ns;
+	struct byte_range dated; /* see sync_dated_places() */
 	bool near_jit_change;
+	struct barrier_search to_time, to_barrier;
 	bool has_run_end;
 	uint64_t run_end_ns; /* 0 if unknown */
 	size_t run_end_until; /* the bytes up to here are of the same run */

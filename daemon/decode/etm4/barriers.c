@@ -9,34 +9,32 @@
 #define REACH (64 * KIB)
 #define REACH_ERRORS 4
 
-enum step { STEP_PLAIN, STEP_TIME, STEP_BARRIER, STEP_BROKEN, STEP_END };
-
 static void take_request(struct barrier_scan *scan)
 {
 	scan->pending |= !scan->explained;
 	scan->explained = false;
 }
 
-static enum step take_time(const struct walk *walk, struct barrier_scan *scan)
+static enum barrier_step take_time(const struct walk *walk, struct barrier_scan *scan)
 {
 	uint64_t before_ns = scan->time_ns;
 
 	if (!chunk_time(walk->chunk, scan->ticks, &scan->time_ns)) {
 		scan->pending = true;
-		return STEP_BROKEN;
+		return SCAN_BROKEN;
 	}
 	/* A thread that was away for long may have been on another CPU. */
 	scan->pending |= scan->resumed &&
 			 scan->time_ns - before_ns > REACH_ERRORS * walk->setting->clock_error_ns;
 	scan->resumed = false;
 	if (!scan->pending)
-		return STEP_TIME;
+		return SCAN_TIME;
 	scan->pending = false;
 	scan->barrier_ns = scan->time_ns;
-	return STEP_BARRIER;
+	return SCAN_BARRIER;
 }
 
-static enum step step(const struct walk *walk, struct barrier_scan *scan, size_t end)
+static enum barrier_step step(const struct walk *walk, struct barrier_scan *scan, size_t end)
 {
 	const struct stream *stream = walk->stream;
 	size_t at = scan->at - stream->base;
@@ -47,17 +45,17 @@ static enum step step(const struct walk *walk, struct barrier_scan *scan, size_t
 		packet_parse(&stream->etm_config, stream->queue.data + at, stream->queue.len - at,
 			     &packet);
 	if (packet.kind == PACKET_PARTIAL)
-		return STEP_END;
+		return SCAN_END;
 	if (packet.kind == PACKET_BAD || packet.kind == PACKET_OVERFLOW ||
 	    packet.kind == PACKET_DISCARD) {
 		scan->begun = false;
-		return STEP_END;
+		return SCAN_END;
 	}
 	scan->at += packet.size;
 	if (packet.has_context && context_thread(&packet.context, &stream->config, &scan->tid) &&
 	    scan->tid != tid) {
 		scan->pending = true;
-		return STEP_BROKEN;
+		return SCAN_BROKEN;
 	}
 	switch (packet.kind) {
 	case PACKET_INFO:
@@ -85,12 +83,12 @@ static enum step step(const struct walk *walk, struct barrier_scan *scan, size_t
 	default:
 		break;
 	}
-	return STEP_PLAIN;
+	return SCAN_PLAIN;
 }
 
 static void advance(struct walk *walk, struct barrier_scan *scan)
 {
-	while (step(walk, scan, walk->at) != STEP_END)
+	while (step(walk, scan, walk->at) != SCAN_END)
 		continue;
 }
 
@@ -114,39 +112,50 @@ void barriers_catch_up(struct walk *walk)
 	}
 }
 
+/* Goes on from @origin to a step of kind @until or worse, or to a time past @horizon_ns. */
+static void search(const struct walk *walk, struct barrier_search *ahead,
+		   const struct barrier_scan *origin, enum barrier_step until, uint64_t horizon_ns)
+{
+	size_t end = MIN(walk->at + REACH, walk->stream->queue.len);
+
+	if (origin->at < ahead->from || origin->at >= ahead->scan.at)
+		*ahead = (struct barrier_search){ origin->at, *origin, SCAN_PLAIN,
+						  origin->time_ns };
+	if (ahead->last == SCAN_END && ahead->scan.begun)
+		ahead->last = SCAN_PLAIN;
+	while (ahead->last < until && ahead->time_ns <= horizon_ns) {
+		ahead->last = step(walk, &ahead->scan, end);
+		if (ahead->last == SCAN_TIME || ahead->last == SCAN_BARRIER)
+			ahead->time_ns = ahead->scan.time_ns;
+	}
+}
+
+static bool is_final(const struct walk *walk, const struct barrier_search *ahead)
+{
+	return ahead->last != SCAN_END || walk->at + REACH < walk->stream->queue.len ||
+	       !ahead->scan.begun;
+}
+
 bool barriers_narrow(struct walk *walk, struct exec_context *exec)
 {
-	uint64_t error = walk->setting->clock_error_ns, before_ns, after_ns, horizon_ns;
-	size_t end = MIN(walk->at + REACH, walk->stream->queue.len);
-	struct barrier_scan ahead;
-	enum step last;
-	bool is_due;
+	uint64_t error = walk->setting->clock_error_ns, before_ns, after_ns;
+	const struct barrier_scan *origin = &walk->cursor.barriers;
 
 	barriers_catch_up(walk);
-	ahead = walk->cursor.barriers;
-	if (!ahead.begun || ahead.at != walk->stream->base + walk->at)
+	if (!origin->begun || origin->at != walk->stream->base + walk->at)
 		return true;
-	is_due = ahead.pending || ahead.resumed;
-	before_ns = ahead.barrier_ns;
-	after_ns = ahead.time_ns;
-	horizon_ns = after_ns + REACH_ERRORS * error;
-	do {
-		last = step(walk, &ahead, end);
-		if (last != STEP_TIME && last != STEP_BARRIER)
-			continue;
-		after_ns = ahead.time_ns;
-		if (is_due) {
-			/* That of a barrier which is already behind. */
-			before_ns = ahead.barrier_ns;
-			horizon_ns = after_ns + REACH_ERRORS * error;
-			is_due = false;
-			last = STEP_TIME;
-		}
-	} while (last < STEP_BARRIER && after_ns <= horizon_ns);
-	if (!is_due) {
-		after_ns -= MIN(after_ns, error);
-		exec->own_from_ns = MIN(after_ns, before_ns + error);
-		exec->own_until_ns = MAX(after_ns, before_ns + error);
+	/* The next timestamp may be that of a barrier which is already behind. */
+	if (origin->pending || origin->resumed) {
+		search(walk, &walk->to_time, origin, SCAN_TIME, TIME_NEVER);
+		if (walk->to_time.last > SCAN_BARRIER)
+			return is_final(walk, &walk->to_time);
+		origin = &walk->to_time.scan;
 	}
-	return last != STEP_END || end < walk->stream->queue.len || !ahead.begun;
+	search(walk, &walk->to_barrier, origin, SCAN_BARRIER,
+	       origin->time_ns + REACH_ERRORS * error);
+	before_ns = origin->barrier_ns + error;
+	after_ns = walk->to_barrier.time_ns - MIN(walk->to_barrier.time_ns, error);
+	exec->own_from_ns = MIN(after_ns, before_ns);
+	exec->own_until_ns = MAX(after_ns, before_ns);
+	return is_final(walk, &walk->to_barrier);
 }

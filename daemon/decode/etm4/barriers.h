@@ -26,6 +26,16 @@ struct barrier_scan {
 	bool pending; /* the next timestamp is that of a barrier */
 };
 
+enum barrier_step { SCAN_PLAIN, SCAN_TIME, SCAN_BARRIER, SCAN_BROKEN, SCAN_END };
+
+/* A scan ahead of a walk.  It is kept, since a new one at each branch would take quadratic time. */
+struct barrier_search {
+	uint64_t from; /* the stream's byte number */
+	struct barrier_scan scan;
+	enum barrier_step last;
+	uint64_t time_ns; /* of the latest timestamp that has a time */
+};
+
 /* Sets the own span of @exec for the walk's position.  False if further bytes may narrow it. */
 bool barriers_narrow(struct walk *walk, struct exec_context *exec);
 /* Takes the scan to the walk's position, before the bytes behind that are dropped. */
