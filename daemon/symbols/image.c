@@ -141,21 +141,15 @@ static struct image *image_flat(uint64_t start, size_t len, const char *name)
 	return image;
 }
 
-size_t jit_memory_add(ssize_t bytes)
-{
-	static size_t total;
-
-	return __atomic_add_fetch(&total, bytes, __ATOMIC_RELAXED);
-}
-
-struct image *image_of_jit_code(size_t size, uint8_t **bytes)
+struct image *image_of_jit_code(struct jit_account *account, size_t size, uint8_t **bytes)
 {
 	struct image *image = image_flat(0, size, JIT_IMAGE_NAME);
 
 	*bytes = image->flat;
 	/* With what a decoder needs to have run it. */
 	image->jit_memory = size + 2 * sizeof(*image);
-	jit_memory_add((ssize_t)image->jit_memory);
+	image->jit_account = account;
+	jit_account_charge(account, image->jit_memory);
 	return image;
 }
 
@@ -221,7 +215,8 @@ void image_put(struct image *image)
 			image_put(image->stand_ins[i]);
 		image_put(image->original);
 		image_put(image->lender);
-		jit_memory_add(-(ssize_t)image->jit_memory);
+		if (image->jit_account)
+			jit_account_refund(image->jit_account, image->jit_memory);
 		cleanup_close(&image->fd);
 		pthread_mutex_destroy(&image->lock);
 		free(image->segments);

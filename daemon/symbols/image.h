@@ -11,6 +11,7 @@
 
 #include "util/ranges.h"
 #include "util/readers.h"
+#include "symbols/jit-memory.h"
 
 #define IMAGE_PAGE 4096
 #define BUILD_ID_TEXT_SIZE 129
@@ -31,11 +32,10 @@ struct image *image_from_pages(uint64_t size, const char *name);
 void image_add_page(struct image *image, uint64_t offset, const void *page);
 /*
  * @size bytes of code that was made at run time.  They are zeros until its creator has written them
- * to *@bytes, which it may do after sharing the image, for parts that nothing maps yet.
+ * to *@bytes, which it may do after sharing the image, for parts that nothing maps yet.  The image
+ * charges its memory to @account.
  */
-struct image *image_of_jit_code(size_t size, uint8_t **bytes);
-/* Changes and returns the count of memory that JIT code takes.  Its images count themselves. */
-size_t jit_memory_add(ssize_t bytes);
+struct image *image_of_jit_code(struct jit_account *account, size_t size, uint8_t **bytes);
 /* An image with no bytes.  @why completes "no code for NAME: ". */
 struct image *image_absent(const char *name, const char *why);
 

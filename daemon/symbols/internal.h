@@ -33,7 +33,8 @@ struct image {
 	uint8_t ***pages; /* two levels, filled on first use */
 	uint8_t *flat; /* or NULL; in place of @pages, the bytes from @flat_start to the end */
 	uint64_t flat_start;
-	size_t jit_memory; /* as given to jit_memory_add() */
+	struct jit_account *jit_account; /* NULL unless it is of JIT code */
+	size_t jit_memory; /* as charged to that */
 	struct image *original; /* of a patched image; else NULL */
 	struct image *debug;
 	struct backing *backing; /* NULL unless it is of running code */

@@ -70,12 +70,12 @@ void image_add_symbol(struct image *image, uint64_t start, uint64_t end, const c
 {
 	struct symbol_table *table = &image->table;
 
-	if (image->jit_memory) {
+	if (image->jit_account) {
 		size_t size = sizeof(struct symbol) + 3 * sizeof(char *) +
 			      (name ? strlen(name) : 0);
 
 		image->jit_memory += size;
-		jit_memory_add((ssize_t)size);
+		jit_account_charge(image->jit_account, size);
 	}
 	add_symbol(table,
 		   &(struct symbol){ start, end,

@@ -63,7 +63,8 @@ static void map_trampolines(struct python_machine *machine, bool named)
 			    code);
 	for (int first = 0; first < PYTHON_FUNCTIONS; first += batch) {
 		uint8_t *bytes;
-		struct image *image = image_of_jit_code(batch * TRAMPOLINE_SIZE, &bytes);
+		struct image *image = image_of_jit_code(code->account, batch * TRAMPOLINE_SIZE,
+							&bytes);
 
 		for (int i = 0; i < batch; i++) {
 			CLEANUP(free)

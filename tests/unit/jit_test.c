@@ -23,6 +23,7 @@
 #define ARENA (16 * MIB)
 #define CHANGED "may have changed"
 #define GONE "was gone"
+#define NO_ROOM "too much to keep"
 
 struct code {
 	uint32_t words[5];
@@ -112,7 +113,7 @@ static int teardown(void **state)
 	cleanup_close(&dump);
 	unlink(map_path);
 	free(map_path);
-	assert_int_equal(jit_memory_add(0), 0);
+	assert_int_equal(jit_memory_used(), 0);
 	return 0;
 }
 
@@ -183,6 +184,17 @@ static uint64_t compile(size_t offset, const char *text, struct code code)
 	return now_ns();
 }
 
+static const char *in_brief(const char *why_absent)
+{
+	static const char *const reasons[] = { CHANGED, GONE, NO_ROOM };
+
+	for (size_t i = 0; i < ARRAY_SIZE(reasons); i++) {
+		if (strstr(why_absent, reasons[i]))
+			return reasons[i];
+	}
+	return "absent";
+}
+
 /* "NAME N" for CODE(N), the reason if it is absent, or "ambiguous".  Valid until the next call. */
 static const char *within(struct exec_context exec, size_t offset)
 {
@@ -199,9 +211,7 @@ static const char *within(struct exec_context exec, size_t offset)
 	assert_in_range(address, found.start, found.end - 1);
 	address += found.offset - found.start;
 	if (image_why_absent(image))
-		return strstr(image_why_absent(image), CHANGED) ? CHANGED :
-		       strstr(image_why_absent(image), GONE)	? GONE :
-								  "absent";
+		return in_brief(image_why_absent(image));
 	image_read(image, address, &word, sizeof(word));
 	snprintf(text, sizeof(text), "%s %u", symbol_name(image, image_symbol_at(image, address)),
 		 word >> 5 & 0xff);
@@ -650,7 +660,32 @@ static void pieces_that_never_run_take_under_fifty_bytes_each(void **state)
 	add_to_dump(&bytes);
 	time_ns = compile(32 * count, "last", CODE(1));
 	assert_string_equal(at(time_ns, 32 * count), "last 1");
-	assert_in_range(jit_memory_add(0), count, 50 * count);
+	assert_in_range(jit_memory_used(), count, 50 * count);
+}
+
+static void a_program_that_fills_memory_leaves_room_for_a_small_one(void **state)
+{
+	const size_t room = 2 * MIB, taken = jit_memory_limit() - room;
+	struct jit_account *others = jit_account_open(), *small = jit_account_open();
+	size_t offset = 0;
+
+	jit_account_charge(others, taken);
+	start(RX);
+	open_dump(0);
+	while (offset < ARENA - JIT_PAGE &&
+	       !strcmp(at(compile(offset, "f", CODE(1)), offset), "f 1"))
+		offset += JIT_PAGE;
+	assert_string_equal(at(now_ns(), offset), NO_ROOM);
+	assert_in_range(jit_memory_used() - taken, room / 8 * 6, room / 16 * 15);
+	enter(0);
+	assert_warned("past the limit on memory");
+
+	jit_account_charge(small, room / 16);
+	assert_false(jit_account_is_full(small));
+	jit_account_refund(small, room / 16);
+	jit_account_close(small);
+	jit_account_close(others);
+	jit_account_refund(others, taken);
 }
 
 static void check_late_record(int protection)
@@ -749,6 +784,7 @@ int main(void)
 		TEST(code_that_does_not_fit_the_trace_is_withheld),
 		TEST(packed_code_gives_the_same_answers),
 		TEST(pieces_that_never_run_take_under_fifty_bytes_each),
+		TEST(a_program_that_fills_memory_leaves_room_for_a_small_one),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

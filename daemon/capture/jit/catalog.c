@@ -44,7 +44,7 @@ struct batch {
 static void charge(struct jit_catalog *catalog, size_t bytes)
 {
 	catalog->memory += bytes;
-	jit_memory_add((ssize_t)bytes);
+	jit_account_charge(catalog->account, bytes);
 }
 
 static struct piece_bucket *find_bucket(const struct jit_catalog *catalog, uint64_t number)
@@ -63,7 +63,7 @@ static int add_piece(struct jit_catalog *catalog, const struct jit_piece *piece)
 
 	if (catalog->count == LIMIT_JIT_PIECES)
 		return fail(E2BIG, "is past the limit of %d pieces of code", LIMIT_JIT_PIECES);
-	if (jit_memory_is_full())
+	if (jit_account_is_full(catalog->account))
 		return fail(E2BIG, "is past the limit on memory for JIT code");
 	for (uint64_t number = piece->start / BUCKET_SPAN; number <= last; number++) {
 		struct piece_bucket *bucket = find_bucket(catalog, number);
@@ -428,7 +428,7 @@ static void copy_file(struct jit_catalog *catalog, struct jit_file *file)
 {
 	ssize_t len;
 
-	if (file->fd < 0 || file->at > MAX_COPIED || jit_memory_is_full())
+	if (file->fd < 0 || file->at > MAX_COPIED || jit_account_is_full(catalog->account))
 		return;
 	len = file_read_at(file->fd, buffer_extend(&file->copy, file->at), file->at, 0);
 	file->copy.len = MAX(len, 0);
@@ -498,5 +498,5 @@ void catalog_clear(struct jit_catalog *catalog)
 	free(catalog->map.path);
 	free(catalog->dump.path);
 	free(catalog->pieces);
-	jit_memory_add(-(ssize_t)catalog->memory);
+	jit_account_refund(catalog->account, catalog->memory);
 }

@@ -7,6 +7,7 @@
 #define CSMON_CAPTURE_JIT_CATALOG_H
 
 #include "util/buffer.h"
+#include "symbols/jit-memory.h"
 #include "trace/quality.h"
 #include "capture/jit/jitdump.h"
 #include "capture/jit/target.h"
@@ -62,6 +63,7 @@ struct jit_catalog {
 	uint64_t from_ns; /* the program made no code before this */
 	struct quality *quality; /* gets the reasons for refusing a file */
 	const char *comm;
+	struct jit_account *account;
 
 	struct jit_file map, dump;
 	struct jitdump parser;
@@ -75,7 +77,7 @@ struct jit_catalog {
 	bool ended; /* the files will not grow */
 };
 
-/* The first four members are the caller's to set, in zeros. */
+/* The first five members are the caller's to set, in zeros. */
 void catalog_init(struct jit_catalog *catalog);
 void catalog_clear(struct jit_catalog *catalog);
 

@@ -82,7 +82,7 @@ static void add_region(struct jit_page *page, const struct region *region)
 static struct image *make_image(const struct batch *batch)
 {
 	uint8_t *bytes;
-	struct image *image = image_of_jit_code(batch->code.len, &bytes);
+	struct image *image = image_of_jit_code(batch->page->account, batch->code.len, &bytes);
 
 	memcpy(bytes, batch->code.bytes, batch->code.len);
 	for (size_t i = 0; i < batch->nr_symbols; i++)
@@ -210,7 +210,7 @@ void declared_add(struct jit_reader *reader, struct jit_page *page, struct liste
 	for (size_t i = 0; i < count; i++) {
 		loaded += pieces[i].piece.size;
 		/* Further entries would take memory too, so one stands for all that are left. */
-		if (jit_memory_is_full() || loaded > MAX_LOADED) {
+		if (jit_account_is_full(page->account) || loaded > MAX_LOADED) {
 			flush(&batch);
 			if (!page->state->is_shut)
 				page_add_doubt(page, JIT_DECLARED, page->address,

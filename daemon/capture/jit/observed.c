@@ -168,7 +168,7 @@ static void place_in_page_image(struct update *u, struct segment *s, const char 
 	size_t start = 4 + 4 * s->first, end = 4 + 4 * s->end;
 
 	if (!u->image) {
-		u->image = image_of_jit_code(JIT_PAGE + 4, &u->image_bytes);
+		u->image = image_of_jit_code(u->page->account, JIT_PAGE + 4, &u->image_bytes);
 		image_set_readers(u->image, u->reader->target.readers);
 	}
 	memcpy(u->image_bytes + start, u->bytes + start - 4, end - start);
@@ -191,7 +191,7 @@ static void renew(struct update *u, struct segment *s, uint64_t from_ns)
 	image_put(s->region.mapping.image);
 	s->region = (struct region){ { address_of(u, s->first), address_of(u, s->end) },
 				     { from_ns, TIME_NEVER } };
-	if (jit_memory_is_full()) {
+	if (jit_account_is_full(u->page->account)) {
 		s->region.mapping.offset = s->region.mapping.start;
 		s->region.mapping.image = image_get(jit_doubt_image(JIT_NO_ROOM));
 		return;
@@ -233,9 +233,10 @@ static uint64_t named_since(const struct segment *s, uint64_t since_ns)
 	return s->named && s->contested ? MAX(since_ns, s->line.piece.time_ns) : since_ns;
 }
 
-static bool is_shut(const struct segment *s)
+static bool is_shut(const struct update *u, const struct segment *s)
 {
-	return s->region.mapping.image == jit_doubt_image(JIT_NO_ROOM) && jit_memory_is_full();
+	return s->region.mapping.image == jit_doubt_image(JIT_NO_ROOM) &&
+	       jit_account_is_full(u->page->account);
 }
 
 static void follow_change(struct update *u, struct segment *s)
@@ -243,7 +244,7 @@ static void follow_change(struct update *u, struct segment *s)
 	uint64_t from_ns = named_since(s, u->reading->since_ns);
 	uint64_t doubt_ns = u->old->has_bytes ? u->reading->doubt_ns : 0;
 
-	if (is_shut(s))
+	if (is_shut(u, s))
 		return;
 	if (doubt_ns < from_ns)
 		hide(u, s, doubt_ns, JIT_CHANGED);
@@ -366,9 +367,9 @@ static size_t observed_memory(const struct observed *observed)
 	return sizeof(*observed) + 2 * observed->count * sizeof(*observed->segments);
 }
 
-static void free_segments(struct observed *observed)
+static void free_segments(const struct jit_page *page, struct observed *observed)
 {
-	jit_memory_add(-(ssize_t)observed_memory(observed));
+	jit_account_refund(page->account, observed_memory(observed));
 	for (size_t i = 0; i < observed->count; i++)
 		image_put(observed->segments[i].region.mapping.image);
 	free(observed->segments);
@@ -394,25 +395,25 @@ static void rebuild(struct update *u, size_t nr_lines, bool withdraws)
 	if (withdraws)
 		withdraw_names(u, u->reader->catalog.map.trusted_ns);
 	add_entries(u, old->in_doubt && !fails);
-	free_segments(old);
+	free_segments(u->page, old);
 	old->segments = u->segments;
 	old->count = u->count;
-	jit_memory_add((ssize_t)observed_memory(old));
+	jit_account_charge(u->page->account, observed_memory(old));
 }
 
-static struct observed *observed_new(void)
+static struct observed *observed_new(const struct jit_page *page)
 {
 	struct observed *observed = xcalloc(1, sizeof(*observed));
 
 	APPEND(observed->segments, observed->count)->end = PAGE_WORDS;
-	jit_memory_add((ssize_t)observed_memory(observed));
+	jit_account_charge(page->account, observed_memory(observed));
 	return observed;
 }
 
 void observed_update(struct jit_reader *reader, struct jit_page *page,
 		     const struct reading *reading, const struct listed_piece *lines, size_t count)
 {
-	struct observed *old = page->state->observed = page->state->observed ?: observed_new();
+	struct observed *old = page->state->observed = page->state->observed ?: observed_new(page);
 	bool is_read = reading->outcome == READ_DONE, fails = reading->outcome == READ_FAILED;
 	bool differs = is_read &&
 		       (!old->has_bytes || memcmp(old->bytes, reading->bytes, JIT_PAGE) != 0);
@@ -442,9 +443,9 @@ void observed_update(struct jit_reader *reader, struct jit_page *page,
 	old->in_doubt = fails;
 }
 
-void observed_free(struct page_state *state)
+void observed_free(struct jit_page *page)
 {
-	if (state->observed)
-		free_segments(state->observed);
-	free(TAKE(state->observed));
+	if (page->state->observed)
+		free_segments(page, page->state->observed);
+	free(TAKE(page->state->observed));
 }

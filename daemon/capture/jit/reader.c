@@ -211,7 +211,7 @@ static void start_page(struct jit_reader *reader, const struct ancestry *line,
 	struct piece_list list = { 0 };
 
 	page->state = xcalloc(1, sizeof(*page->state));
-	jit_memory_add(sizeof(*page->state));
+	jit_account_charge(page->account, sizeof(*page->state));
 	list_inherited(line, page, &list, NULL);
 	declared_add(reader, page, list.pieces, list.count);
 	free(list.pieces);
@@ -300,7 +300,7 @@ struct long_piece *reader_long_piece(struct jit_reader *reader, const struct jit
 		return whole;
 	whole = xcalloc(1, sizeof(*whole));
 	whole->key = key;
-	whole->image = image_of_jit_code(piece->size, &whole->bytes);
+	whole->image = image_of_jit_code(reader->code.account, piece->size, &whole->bytes);
 	if (name)
 		image_add_symbol(whole->image, 0, piece->size, name);
 	HASH_ADD(hh, reader->long_pieces, key, sizeof(key), whole);
@@ -348,8 +348,8 @@ static void release(struct jit_code *code)
 		if (!page->state)
 			continue;
 		declared_free(page->state);
-		observed_free(page->state);
-		jit_memory_add(-(ssize_t)sizeof(*page->state));
+		observed_free(page);
+		jit_account_refund(code->account, sizeof(*page->state));
 		free(page->state);
 	}
 	drop_long_pieces(reader, true);
@@ -361,7 +361,7 @@ static void release(struct jit_code *code)
 	if (reader->parent)
 		jit_code_put(&reader->parent->code);
 	jit_shared_put(reader->shared);
-	jit_memory_add(-(ssize_t)sizeof(*reader));
+	jit_account_refund(code->account, sizeof(*reader));
 	free(reader);
 }
 
@@ -371,8 +371,8 @@ struct jit_reader *reader_new(struct jit_shared *shared, int32_t pid, const char
 	static const struct jit_source source = { fetch, release };
 	struct jit_reader *reader = xcalloc(1, sizeof(*reader));
 
-	jit_memory_add(sizeof(*reader));
 	jit_code_init(&reader->code, &source, from_ns);
+	jit_account_charge(reader->code.account, sizeof(*reader));
 	__atomic_add_fetch(&shared->refs, 1, __ATOMIC_RELAXED);
 	reader->shared = shared;
 	reader->is_fork = parent;
@@ -385,7 +385,7 @@ struct jit_reader *reader_new(struct jit_shared *shared, int32_t pid, const char
 	snprintf(reader->comm, sizeof(reader->comm), "%s", comm);
 	jit_target_open(&reader->target, pid);
 	reader->catalog = (struct jit_catalog){ &reader->target, from_ns, &reader->quality,
-						reader->comm };
+						reader->comm, reader->code.account };
 	catalog_init(&reader->catalog);
 	return reader;
 }

@@ -177,6 +177,6 @@ void declared_free(struct page_state *state);
 /* Follows the page to @reading, with the @lines that have come since the last call. */
 void observed_update(struct jit_reader *reader, struct jit_page *page,
 		     const struct reading *reading, const struct listed_piece *lines, size_t count);
-void observed_free(struct page_state *state);
+void observed_free(struct jit_page *page);
 
 #endif

@@ -1,18 +1,12 @@
 // SPDX-License-Identifier: MIT
-/* The lifetime and the memory of JIT code. */
+/* The lifetime of JIT code. */
 #include "process/jit/code.h"
 
 #include <string.h>
-#include <unistd.h>
-
-#define MEMORY_SHARE 16
-#define MEMORY_MIN (256 * MIB)
-#define MEMORY_MAX GIB
 
 #define MADE_AT_RUN_TIME "code made at run time"
 
 static struct image *doubt_images[JIT_DOUBTS];
-static uint64_t memory_limit;
 static pthread_once_t once = PTHREAD_ONCE_INIT;
 
 static void set_up(void)
@@ -26,23 +20,15 @@ static void set_up(void)
 		[JIT_NO_ROOM] = "it is " MADE_AT_RUN_TIME ", of which there is too much to keep",
 		[JIT_PRIVATE] = "it is " MADE_AT_RUN_TIME ", and private to its user",
 	};
-	uint64_t memory = (uint64_t)sysconf(_SC_PHYS_PAGES) * getpagesize();
 
 	for (size_t i = 0; i < JIT_DOUBTS; i++)
 		doubt_images[i] = image_absent("[anon]", reasons[i]);
-	memory_limit = MIN(MAX(memory / MEMORY_SHARE, MEMORY_MIN), MEMORY_MAX);
 }
 
 struct image *jit_doubt_image(enum jit_doubt doubt)
 {
 	pthread_once(&once, set_up);
 	return doubt_images[doubt];
-}
-
-bool jit_memory_is_full(void)
-{
-	pthread_once(&once, set_up);
-	return jit_memory_add(0) > memory_limit;
 }
 
 /* By the reason, since that is all that a snapshot keeps of an absent image. */
@@ -57,6 +43,7 @@ bool image_may_hold_jit(const struct image *image)
 void jit_code_init(struct jit_code *code, const struct jit_source *source, uint64_t from_ns)
 {
 	*code = (struct jit_code){ { from_ns, TIME_NEVER }, .refs = 1, .source = source };
+	code->account = jit_account_open();
 	pthread_mutex_init(&code->lock, NULL);
 }
 
@@ -66,10 +53,10 @@ struct jit_code *jit_code_get(struct jit_code *code)
 	return code;
 }
 
-static void drop_entry(struct map_entry *entry)
+static void drop_entry(const struct jit_page *page, struct map_entry *entry)
 {
 	map_entry_drop(entry);
-	jit_memory_add(-(ssize_t)sizeof(*entry));
+	jit_account_refund(page->account, sizeof(*entry));
 }
 
 static void free_pages(struct jit_page *page)
@@ -78,20 +65,22 @@ static void free_pages(struct jit_page *page)
 		next = page->hh.next;
 		for (struct map_table *t = page->layers; t < page->layers + JIT_LAYERS; t++) {
 			for (size_t i = 0; i < t->count; i++)
-				drop_entry(&t->entries[i]);
+				drop_entry(page, &t->entries[i]);
 			free(t->entries);
 		}
-		jit_memory_add(-(ssize_t)sizeof(*page));
+		jit_account_refund(page->account, sizeof(*page));
 		free(page);
 	}
 }
 
 void jit_code_put(struct jit_code *code)
 {
+	struct jit_account *account;
 	struct jit_page *pages;
 
 	if (!code || __atomic_sub_fetch(&code->refs, 1, __ATOMIC_ACQ_REL))
 		return;
+	account = code->account;
 	pages = code->pages;
 	HASH_CLEAR(hh, code->pages);
 	code->pages = pages; /* now only a list */
@@ -101,6 +90,7 @@ void jit_code_put(struct jit_code *code)
 	else
 		free(code);
 	free_pages(pages);
+	jit_account_close(account);
 }
 
 struct jit_page *jit_code_page(struct jit_code *code, uint64_t address)
@@ -114,9 +104,10 @@ struct jit_page *jit_code_page(struct jit_code *code, uint64_t address)
 		return page;
 	page = xcalloc(1, sizeof(*page));
 	page->address = address;
+	page->account = code->account;
 	for (size_t i = 0; i < JIT_LAYERS; i++)
 		page->layers[i].next_fork = 1;
-	jit_memory_add(sizeof(*page));
+	jit_account_charge(page->account, sizeof(*page));
 	HASH_ADD(hh, code->pages, address, sizeof(address), page);
 	return page;
 }
@@ -130,10 +121,10 @@ void jit_page_add(struct jit_page *page, enum jit_layer layer, const struct regi
 		map_table_end_within(table, region->mapping.start, region->mapping.end,
 				     region->life.from_ns);
 	map_table_add(table, region, &(struct fork_range){ 1, lives ? FORK_NEVER : 0 });
-	jit_memory_add(sizeof(struct map_entry));
+	jit_account_charge(page->account, sizeof(struct map_entry));
 }
 
-static void prune_table(struct map_table *table, uint64_t time_ns)
+static void prune_table(const struct jit_page *page, struct map_table *table, uint64_t time_ns)
 {
 	size_t old = 0;
 
@@ -145,7 +136,7 @@ static void prune_table(struct map_table *table, uint64_t time_ns)
 		return;
 	for (size_t i = 0; i < table->count; i++) {
 		if (table->entries[i].region.life.until_ns < time_ns)
-			drop_entry(&table->entries[i]);
+			drop_entry(page, &table->entries[i]);
 	}
 	map_table_pack(table);
 }
@@ -159,7 +150,7 @@ void jit_code_prune(struct jit_code *code)
 		return;
 	for (struct jit_page *page = code->pages; page; page = page->hh.next) {
 		for (size_t i = 0; i < JIT_LAYERS; i++)
-			prune_table(&page->layers[i], time_ns);
+			prune_table(page, &page->layers[i], time_ns);
 	}
 }
 

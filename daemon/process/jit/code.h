@@ -28,6 +28,7 @@ enum jit_doubt { JIT_GONE, JIT_CHANGED, JIT_UNFIT, JIT_NO_ROOM, JIT_PRIVATE, JIT
 
 struct jit_page {
 	uint64_t address;
+	struct jit_account *account; /* its code's */
 	struct map_table layers[JIT_LAYERS];
 	uint64_t used; /* jit_generation() at its latest lookup */
 
@@ -57,6 +58,7 @@ struct jit_code {
 	unsigned int refs, nr_copies; /* the second counts references from copied address spaces */
 
 	const struct jit_source *source; /* NULL if it comes from a snapshot */
+	struct jit_account *account;
 	pthread_mutex_t lock;
 	struct jit_page *pages;
 };
@@ -71,8 +73,6 @@ DEFINE_CLEANUP(struct jit_code *, jit_code_put)
 struct image *jit_doubt_image(enum jit_doubt doubt);
 /* Whether JIT code may lie over a mapping of @image. */
 bool image_may_hold_jit(const struct image *image);
-/* Whether all JIT code together has passed its share of memory. */
-bool jit_memory_is_full(void);
 /* Starts a new generation, and returns it.  A page that is looked up later has that one or above. */
 uint64_t jit_generation(void);
 

@@ -200,7 +200,7 @@ static enum lookup ask(struct question *q)
 	uint64_t start = q->address - q->address % JIT_PAGE, until_ns = q->exec->until_ns;
 
 	q->answer = (struct region){ { start, start + JIT_PAGE, start } };
-	if (!page && source && jit_memory_is_full())
+	if (!page && source && jit_account_is_full(q->code->account))
 		return give_up(q, JIT_NO_ROOM);
 	if (!page && source)
 		page = jit_code_page(q->code, q->address);

@@ -114,6 +114,7 @@ struct unpacker {
 	bool bad;
 	struct readers readers;
 	uint64_t *memory;
+	struct jit_account *account;
 	struct unpacked_image {
 		struct image *image;
 		uint8_t *bytes;
@@ -152,7 +153,7 @@ static void unpack_image(struct unpacker *in)
 	if (!spend(in, size + KIB + 2 * count * sizeof(struct symbol)))
 		return;
 	made = APPEND(in->images, in->nr_images);
-	made->image = image_of_jit_code(size, &made->bytes);
+	made->image = image_of_jit_code(in->account, size, &made->bytes);
 	image_set_readers(made->image, in->readers);
 	while (count-- && !in->bad) {
 		uint64_t start = take_number(in, size), len = take_number(in, size - start);
@@ -211,7 +212,8 @@ static void unpack_entry(struct unpacker *in, struct jit_page *page, enum jit_la
 int jit_unpack(const uint8_t *bytes, size_t len, struct readers readers, uint64_t *memory,
 	       struct jit_code *code)
 {
-	struct unpacker in = { bytes, bytes + len, .readers = readers, .memory = memory };
+	struct unpacker in = { bytes, bytes + len, .readers = readers, .memory = memory,
+			       .account = code->account };
 
 	while (in.at < in.end && spend(&in, sizeof(struct jit_page))) {
 		struct jit_page *page =
