@@ -190,7 +190,7 @@ static int check_trace(struct export_job *job, enum format format)
 	job->timed = totals->timestamps > 2 * totals->stray_timestamps;
 	job->start_ns = start.ns;
 	if (!job->timed && totals->messages && totals->instructions && format == PERFETTO) {
-		job->timeslice = FRAME_SIZE;
+		job->slice_size = FRAME_SIZE;
 		quality_warn(
 			&job->input->quality,
 			"with no usable timestamps, messages are in their own order, but their "

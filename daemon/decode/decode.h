@@ -35,7 +35,7 @@ struct decoder_options {
 	/*
 	 * A sink's streams are interleaved in slices of this many of its bytes; 0 for the default.
 	 */
-	size_t timeslice;
+	size_t slice_size;
 	/* Where an exception came, which may be before a function has run, is a block of no instructions. */
 	bool counts_interrupted;
 	/* NULL, or lent and one for each stream.  All of the trace must then be fed, from its start. */

@@ -182,7 +182,7 @@ static void drop_rest(struct decoder *decoder, struct feed *feed)
 /* Each slice is deformatted while the other threads still walk the one before it. */
 static void read_bytes(struct decoder *decoder, struct feed *feed, size_t count)
 {
-	size_t most = MIN(decoder->setting.options.timeslice ?: SMALL_SLICE, LARGE_SLICE);
+	size_t most = MIN(decoder->setting.options.slice_size ?: SMALL_SLICE, LARGE_SLICE);
 	size_t to = feed->at + count;
 
 	if (feed->share < 1 || decoder->nr_workers > 1)

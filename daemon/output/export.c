@@ -38,7 +38,7 @@ int export_analyse(struct export_job *job, struct analysis *analysis)
 	pipeline_add(job->pipeline, analysis);
 	pipeline_add(job->pipeline, job->progress);
 	err = input_analyse(job->input, job->pipeline,
-			    &(struct pipeline_options){ .timeslice = job->timeslice,
+			    &(struct pipeline_options){ .slice_size = job->slice_size,
 							.interpreter = job->interpreter,
 							.selection = job->selection });
 	if (err)

@@ -19,7 +19,7 @@ struct export_job {
 	/* For a timeline, from an earlier pass. */
 	bool timed; /* its timestamps can be trusted */
 	uint64_t start_ns; /* when it begins, if @timed */
-	size_t timeslice; /* as in struct pipeline_options */
+	size_t slice_size; /* as in struct pipeline_options */
 
 	struct analysis *progress; /* runs beside the format's own analysis */
 	struct pipeline *pipeline; /* for the caller to free, once the format has returned */

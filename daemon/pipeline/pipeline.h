@@ -14,7 +14,7 @@ struct pipeline_options {
 	enum decoder_choice decoder;
 	/* These three are as in struct decoder_options.  A @cache_limit also shortens its queues. */
 	unsigned int threads;
-	size_t cache_limit, timeslice;
+	size_t cache_limit, slice_size;
 	/*
 	 * The trace may never end.  So no CPU is awaited for long, the functions of unmapped images are
 	 * freed, and counts are delivered only when the caller collects them.

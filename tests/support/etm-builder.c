@@ -269,9 +269,9 @@ void etm_frame(struct etm *frames, const struct etm *streams, size_t count, unsi
 		total += streams[i].len;
 	bytes = xcalloc(total + 16, sizeof(*bytes));
 	while (len < total) {
-		size_t i = pick(seed, count), timeslice = 1 + pick(seed, burst);
+		size_t i = pick(seed, count), slice = 1 + pick(seed, burst);
 
-		for (; timeslice && taken[i] < streams[i].len; timeslice--)
+		for (; slice && taken[i] < streams[i].len; slice--)
 			bytes[len++] = (struct tagged){ first_id + i,
 							streams[i].bytes[taken[i]++] };
 	}

@@ -8,7 +8,7 @@
 #include "csmonctl/progress.h"
 
 /* Streams are interleaved in slices of this many bytes, so that lines roughly keep sink order. */
-#define TIMESLICE (1 * KIB)
+#define SLICE_SIZE (1 * KIB)
 
 /* With --last: at least that many of a stream's latest entries. */
 struct tail {
@@ -275,7 +275,7 @@ int dump_flow(const struct dump *dump)
 	pipeline_add(pipeline, &lister.analysis);
 	err = analyse_with_progress(
 		dump->input, pipeline,
-		&(struct pipeline_options){ .timeslice = TIMESLICE, .shows_end = true });
+		&(struct pipeline_options){ .slice_size = SLICE_SIZE, .shows_end = true });
 	quality_log_warnings(pipeline_quality(pipeline));
 	print_last(&lister);
 	for (size_t i = 0; i < config->nr_streams; i++)

@@ -7,7 +7,7 @@
 /*
  * Streams are interleaved in slices of this many bytes, so that the list roughly keeps sink order.
  */
-#define TIMESLICE 256
+#define SLICE_SIZE 256
 
 struct listed_stream {
 	struct listing *listing;
@@ -144,8 +144,8 @@ int listing_feed(struct listing *listing, const struct chunk *chunk)
 		list_gap(sink);
 	}
 	for (size_t at = 0; at < chunk->len;) {
-		at += frames_split(&sink->frames, chunk->data + at, MIN(chunk->len - at, TIMESLICE),
-				   &end);
+		at += frames_split(&sink->frames, chunk->data + at,
+				   MIN(chunk->len - at, SLICE_SIZE), &end);
 		for (size_t i = 0; i < sink->nr_streams; i++)
 			err = list_queue(sink->streams[i]) ?: err;
 		if (end != FRAMES_MORE)
