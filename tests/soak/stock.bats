@@ -5,8 +5,8 @@
 # decode exactly what ran. Each test checks ETMv4 with an ETR (nano) and ETE with TRBE (thor).
 # shellcheck disable=SC2016,SC2030,SC2031
 
-load board
-load board-stock
+load ../system/board
+load ../system/board-stock
 
 setup_file() {
 	board_use nano
