@@ -9,7 +9,7 @@
 #include "util/log.h"
 #include "util/parse.h"
 #include "symbols/find.h"
-#include "symbols/nearest.h"
+#include "symbols/names/nearest.h"
 
 #define MAX_CANDIDATES 8
 #define MAX_PIECES 65536

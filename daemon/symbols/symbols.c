@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "util/text.h"
-#include "symbols/demangle.h"
+#include "symbols/names/demangle.h"
 #include "symbols/python/python.h"
 
 struct symbol *image_symbols(struct image *image, size_t *count)

@@ -4,7 +4,7 @@
 #define CSMON_SYMBOLS_SYMBOLS_H
 
 #include "symbols/image.h"
-#include "symbols/name.h"
+#include "symbols/names/name.h"
 
 /* Stands for code that lies in no function. */
 #define SYMBOL_UNKNOWN "[unknown]"

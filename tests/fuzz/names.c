@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "symbols/find.h"
-#include "symbols/nearest.h"
+#include "symbols/names/nearest.h"
 #include "support/scratch.h"
 #include "support/words.h"
 

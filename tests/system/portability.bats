@@ -70,6 +70,6 @@ glibc_newer_than() {
 }
 
 @test "libiberty's Rust demangler is linked in where it exists, but not required" {
-	aarch64-linux-gnu-nm "$OLD/obj/daemon/symbols/demangle.o" | grep ' w rust_demangle_callback$'
+	aarch64-linux-gnu-nm "$OLD/obj/daemon/symbols/names/demangle.o" | grep ' w rust_demangle_callback$'
 	aarch64-linux-gnu-nm "$OLD/csmonctl" | grep ' T rust_demangle_callback$'
 }

@@ -2,7 +2,7 @@
 /* Short names, and names as people write them. */
 #include "support/unit.h"
 
-#include "symbols/name.h"
+#include "symbols/names/name.h"
 
 static void assert_short(char *(*shorten)(const char *), const char *const (*cases)[2],
 			 size_t count)

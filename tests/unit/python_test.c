@@ -2,7 +2,7 @@
 /* Python's functions: their names, what is charged to them, and their stacks. */
 #include "support/unit.h"
 
-#include "symbols/nearest.h"
+#include "symbols/names/nearest.h"
 #include "analysis/backtrace/backtrace.h"
 #include "analysis/calltree.h"
 #include "analysis/explain/explain.h"

@@ -4,7 +4,7 @@
 #include "util/json.h"
 #include "util/parse.h"
 #include "util/text.h"
-#include "symbols/demangle.h"
+#include "symbols/names/demangle.h"
 #include "support/etm-builder.h"
 
 static void assert_printable(const char *name, const char *expected)

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "symbols/lines.h"
-#include "symbols/name.h"
+#include "symbols/names/name.h"
 #include "decode/etm4/a64.h"
 #include "analysis/explain/internal.h"
 

@@ -7,7 +7,7 @@
 #include "symbols/debug.h"
 #include "symbols/find.h"
 #include "symbols/lines.h"
-#include "symbols/nearest.h"
+#include "symbols/names/nearest.h"
 #include "symbols/python/python.h"
 #include "process/resolve.h"
 

@@ -7,7 +7,7 @@
 #include <uthash.h>
 
 #include "util/text.h"
-#include "symbols/demangle.h"
+#include "symbols/names/demangle.h"
 
 #define MAX_ORIGINS 16
 #define MAX_QUALIFIERS 32

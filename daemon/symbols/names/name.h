@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* Function names as text: their short forms, and what people may type for them. */
-#ifndef CSMON_SYMBOLS_NAME_H
-#define CSMON_SYMBOLS_NAME_H
+#ifndef CSMON_SYMBOLS_NAMES_NAME_H
+#define CSMON_SYMBOLS_NAMES_NAME_H
 
 #include "util/util.h"
 

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-#include "symbols/nearest.h"
+#include "symbols/names/nearest.h"
 
 #include <limits.h>
 #include <stdio.h>

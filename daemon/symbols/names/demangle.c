@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* A file of its own, because libiberty's header declares allocators with the names of ours. */
-#include "symbols/demangle.h"
+#include "symbols/names/demangle.h"
 
 #include <libiberty/demangle.h>
 #include <setjmp.h>

@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: MIT
-#include "symbols/name.h"
+#include "symbols/names/name.h"
 
 #include <ctype.h>
 #include <string.h>
 
 #include "util/text.h"
-#include "symbols/demangle.h"
+#include "symbols/names/demangle.h"
 #include "symbols/python/python.h"
 
 /* A name with more scopes than this loses its outer ones. */

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* The names that someone may have meant by one that matches nothing. */
-#ifndef CSMON_SYMBOLS_NEAREST_H
-#define CSMON_SYMBOLS_NEAREST_H
+#ifndef CSMON_SYMBOLS_NAMES_NEAREST_H
+#define CSMON_SYMBOLS_NAMES_NEAREST_H
 
 #include "symbols/symbols.h"
 

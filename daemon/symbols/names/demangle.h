@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
-#ifndef CSMON_SYMBOLS_DEMANGLE_H
-#define CSMON_SYMBOLS_DEMANGLE_H
+#ifndef CSMON_SYMBOLS_NAMES_DEMANGLE_H
+#define CSMON_SYMBOLS_NAMES_DEMANGLE_H
 
 #include <stdbool.h>
 
