@@ -112,20 +112,29 @@ watch_function() {
 		xargs printf '%-10s %-20s %6.0f %9.1f%% %9.1f%% %8.1f%% %6.1f%%\n'
 }
 
-# Runs with and without the watch take turns, and the least of each counts.
-watch_thread() {
-	local without=() with=()
+# on_one_cpu NAME [SETTING]... &: a run at a rate that leaves room for a second one on the same CPU.
+on_one_cpu() {
+	local work=$work/$1
 
-	for _ in 1 2 3; do
-		FLOOD_SECONDS=5 run "$board" 300M
-		without+=("$cpu")
-		FLOOD_SECONDS=5 run "$board" 300M watch.w.thread=paced-loop
-		with+=("$cpu")
-	done
-	jq -rs --argjson cpu "$(printf '%s\n' "${without[@]}" "${with[@]}" | jq -s .)" '
-		($cpu[:3] | min) as $without | ($cpu[3:] | min) as $with |
-		[$without, $with, 100 * ($with / $without - 1), last.watches[0].calls] | @tsv' "$work/seen" |
-		xargs printf 'a thread watch at 300M: %.1f%% of a core without, %.1f%% with, so %+.1f%%; %d cycles\n'
+	trap '[ -z "$daemon" ] || kill "$daemon"' EXIT
+	mkdir "$work"
+	taskset -pc "$(awk '/^Cpus_allowed_list/ { print $2 + 0 }' /proc/self/status)" $BASHPID > /dev/null
+	run "$board" 150M "${@:2}"
+	echo "$cpu" > "$work/cpu"
+}
+
+# The two services run at once, so that the host's load slows both alike.
+watch_thread() {
+	local without
+
+	on_one_cpu without &
+	without=$!
+	on_one_cpu with watch.w.thread=paced-loop &
+	wait $!
+	wait "$without"
+	jq -rs --argjson without "$(< "$work/without/cpu")" --argjson with "$(< "$work/with/cpu")" \
+		'[$without, $with, 100 * ($with / $without - 1), last.watches[0].calls] | @tsv' "$work/with/seen" |
+		xargs printf 'a thread watch at 150M: %.1f%% of a core without, %.1f%% with, so %+.1f%%; %d cycles\n'
 }
 
 board=$(cached bench-service "$(declare -f record)" record)/four-cpus
