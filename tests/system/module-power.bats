@@ -30,7 +30,8 @@ setup_file() {
 
 		tapped_whole sleepy swap=quiesced comm=churn -- \
 			'taskset -c 3 churn 3000 100 10000 & taskset -c 1 churn 100 150 10000; wait'
-		tapped_whole kept swap=quiesced comm=churn -- \
+		# Alone, since a sync probe from a unit that did lose power is a gap of the same sink.
+		tapped_whole kept cpus=3 swap=quiesced comm=churn -- \
 			"cat $sleeps > sleeps; taskset -c 3 churn 100 100 5000; cat $sleeps >> sleeps"
 		tapped kernel levels=both comm=churn -- 'taskset -c 3 churn 100 20 5000'
 		tapped_whole timed swap=quiesced timestamps=sparse comm=churn -- \
